@@ -1,0 +1,76 @@
+// Package cli holds the flags and printing of each command, and no analysis.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warpglass/warpglass/internal/output"
+)
+
+const (
+	exitFailure = 1
+	exitMisuse  = 2
+)
+
+// exitStatus ends a command that has already said what there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// misuse is an error in the command line that only the running command can see.
+type misuse struct{ error }
+
+// Main runs one command line and returns its exit status.
+func Main(args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "warpglass",
+		Short:         "Record what a program does on its GPUs, and inspect the GPU code in any file",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(traceCommands()...)
+	root.AddCommand(binaryCommands()...)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Cobra's own errors, which all come before RunE, are errors of usage.
+	ran := false
+	for _, cmd := range root.Commands() {
+		run := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			ran = true
+			return run(cmd, args)
+		}
+	}
+
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if _, ok := errors.AsType[misuse](err); ok || !ran {
+		fmt.Fprintf(stderr, "warpglass: %s\nRun '%s --help' for usage.\n", output.Lines(err.Error()), cmd.CommandPath())
+		return exitMisuse
+	}
+	warn(cmd, "%v", err)
+	return exitFailure
+}
+
+// warn prints one line to standard error.
+func warn(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "warpglass: %s\n", output.Text(fmt.Sprintf(format, args...)))
+}
+
+// formatFlag adds --format to a command that prints results.
+func formatFlag(cmd *cobra.Command) *output.Format {
+	format := output.Table
+	cmd.Flags().Var(&format, "format", "table, json or csv")
+	return &format
+}

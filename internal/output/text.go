@@ -1,0 +1,89 @@
+package output
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Text escapes whatever a terminal would act on instead of showing.
+func Text(s string) string {
+	plain := true
+	for i := 0; i < len(s) && plain; i++ {
+		plain = ' ' <= s[i] && s[i] <= '~'
+	}
+	if plain {
+		return s
+	}
+	var escaped strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			escaped.WriteString(s[:size])
+		} else {
+			quoted := strconv.Quote(s[:size])
+			escaped.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return escaped.String()
+}
+
+// Lines is Text for a message whose line breaks are our own.
+func Lines(s string) string {
+	lines := strings.Split(strings.ReplaceAll(strings.TrimSpace(s), "\t", "  "), "\n")
+	for i, line := range lines {
+		lines[i] = Text(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Count groups digits in threes.
+func Count[N ~int | ~int32 | ~int64](n N) string {
+	digits := strconv.FormatInt(int64(n), 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Bytes gives a size to three digits, in binary units.
+func Bytes[N ~int | ~int64 | ~uint64](n N) string {
+	return scaled(float64(n), 1024, "B", "KiB", "MiB", "GiB", "TiB", "PiB")
+}
+
+// Duration gives nanoseconds to three digits.
+func Duration(ns int64) string {
+	return scaled(float64(ns), 1000, "ns", "µs", "ms", "s")
+}
+
+// Bandwidth gives bytes a second to three digits, in the decimal units of data sheets.
+func Bandwidth(bytesPerSecond float64) string {
+	return scaled(bytesPerSecond, 1000, "B/s", "kB/s", "MB/s", "GB/s", "TB/s")
+}
+
+// Percent gives part's share of whole.
+func Percent(part, whole int64) string {
+	if whole == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
+}
+
+func scaled(value, step float64, units ...string) string {
+	if value < 0 {
+		return "-" + scaled(-value, step, units...)
+	}
+	unit := 0
+	for ; value >= step-0.5 && unit < len(units)-1; unit++ {
+		value /= step
+	}
+	decimals := 2
+	if unit == 0 || value >= 99.95 {
+		decimals = 0
+	} else if value >= 9.995 {
+		decimals = 1
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64) + " " + units[unit]
+}
