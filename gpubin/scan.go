@@ -1,0 +1,182 @@
+package gpubin
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/warpglass/warpglass/gpubin/ar"
+	"github.com/warpglass/warpglass/gpubin/internal/span"
+	"github.com/warpglass/warpglass/internal/parallel"
+)
+
+// stream is bytes that offsets count from: a file, or something unpacked from one.
+type stream struct {
+	data       []byte
+	name, base string // as in Binary
+	uri        string // opens the whole stream
+	inside     string // takes steps into it; longer than uri where unpacking goes without saying
+	depth      int
+
+	compression Compression // empty unless the stream was unpacked
+	storedSize  int64
+}
+
+// part makes a stream of a range, which may be a named member of a static library.
+func (st *stream) part(start, end int, member string) *stream {
+	uri := step{offset: int64(start), size: int64(end - start)}.after(st.inside)
+	part := st.child(member, uri)
+	part.data = st.data[start:end:end]
+	return part
+}
+
+func (st *stream) child(member, uri string) *stream {
+	child := &stream{name: st.name, base: st.base, uri: uri, inside: uri, depth: st.depth + 1}
+	if member != "" {
+		child.name, child.base = st.name+"("+member+")", path.Base(member)
+	}
+	return child
+}
+
+// scanner gathers a File.
+type scanner struct {
+	File
+	budget *budget
+	only   *step // the one range that a URI asks for
+}
+
+func (s *scanner) fail(st *stream, offset int, err error) {
+	s.Errors = append(s.Errors, &Error{st.name, int64(offset), err})
+}
+
+func (s *scanner) skip(st *stream, offset int, err error) {
+	if len(s.Skipped) < MaxErrors {
+		s.Skipped = append(s.Skipped, &Error{st.name, int64(offset), err})
+	}
+}
+
+// each scans n parts on all cores, and adds what they hold in order.
+func (s *scanner) each(n int, scan func(part *scanner, i int)) {
+	parts := make([]scanner, n)
+	parallel.For(n, func(i int) {
+		parts[i].budget, parts[i].only = s.budget, s.only
+		scan(&parts[i], i)
+	})
+	for i := range parts {
+		part := &parts[i]
+		s.Images, s.Binaries = append(s.Images, part.Images...), append(s.Binaries, part.Binaries...)
+		s.Errors, s.Skipped = append(s.Errors, part.Errors...), append(s.Skipped, part.Skipped...)
+		s.release = append(s.release, part.release...)
+	}
+}
+
+func (s *scanner) scanStream(st *stream) { s.scanBinary(st, 0, len(st.data)) }
+
+// scanBinary scans a range of a stream as one file.
+func (s *scanner) scanBinary(st *stream, start, end int) {
+	binary := &Binary{Name: st.name, Base: st.base, URI: st.uri}
+	if end-start < len(st.data) {
+		binary.URI = step{offset: int64(start), size: int64(end - start)}.after(st.inside)
+	}
+	first := len(s.Binaries)
+	s.scanContents(region{st: st, binary: binary, start: start, end: end, depth: st.depth})
+	for _, image := range s.Images {
+		if c := image.Container; c.Binary == binary && image == c.Images[0] {
+			binary.Containers = append(binary.Containers, c)
+		}
+	}
+	if len(binary.Containers) > 0 {
+		binary.Host = len(binary.Containers) > 1 || binary.Containers[0].Offset != int64(start)
+		s.Binaries = slices.Insert(s.Binaries, first, binary)
+	}
+}
+
+// region is a binary, or a member of a static library.
+type region struct {
+	st         *stream
+	binary     *Binary
+	member     string
+	start, end int
+	depth      int
+}
+
+func (r region) data() []byte { return r.st.data[r.start:r.end:r.end] }
+
+// asStream gives the region for unpacking.
+func (r region) asStream() *stream {
+	if r.end-r.start == len(r.st.data) {
+		return r.st
+	}
+	part := r.st.part(r.start, r.end, r.member)
+	part.depth = r.depth
+	return part
+}
+
+// unreadFormats would hide their GPU code without a word, if they were not named.
+var unreadFormats = [][2]string{
+	{"\x1f\x8b\x08", "compressed with gzip"}, {"\xfd7zXZ\x00", "compressed with xz"}, {"BZh91AY&SY", "compressed with bzip2"},
+	{ar.ThinMagic, "a thin archive, whose members are files of their own"},
+}
+
+// scanContents tells the formats that hold files from those that hold GPU code.
+func (s *scanner) scanContents(r region) {
+	data := r.data()
+	isZip, isZstd, isArchive := span.HasPrefix(data, zipMagic), startsZstd(data), span.HasPrefix(data, ar.Magic)
+	switch {
+	case (isZip || isZstd || isArchive) && r.depth >= MaxDepth:
+		s.fail(r.st, r.start, fmt.Errorf("%w: archives nest more than %d deep", ErrLimit, MaxDepth))
+	case (isZip || isZstd) && s.only != nil:
+	case isZip:
+		s.scanZip(r.asStream())
+	case isZstd:
+		s.scanUnpacked(r.asStream(), s.unpackZstd)
+	case isArchive:
+		s.scanArchive(r)
+	default:
+		for _, format := range unreadFormats {
+			if span.HasPrefix(data, format[0]) {
+				s.skip(r.st, r.start, unsupported(format[1]+"; give its contents instead"))
+				return
+			}
+		}
+		s.scanCode(r)
+	}
+}
+
+type unsupported string
+
+func (u unsupported) Error() string { return string(u) }
+
+func (unsupported) Unwrap() error { return errors.ErrUnsupported }
+
+// scanUnpacked scans what unpack gives, and keeps it only if it holds GPU code.
+func (s *scanner) scanUnpacked(packed *stream, unpack func(*stream) (*stream, error)) {
+	held, images := len(s.release), len(s.Images)
+	if st, err := unpack(packed); err != nil {
+		s.fail(packed, 0, err)
+	} else {
+		s.scanStream(st)
+	}
+	if len(s.Images) == images {
+		for _, release := range s.release[held:] {
+			release()
+		}
+		clear(s.release[held:])
+		s.release = s.release[:held]
+	}
+}
+
+func (s *scanner) scanArchive(r region) {
+	members, err := ar.Members(r.data())
+	s.each(len(members), func(part *scanner, i int) {
+		m := members[i]
+		start, end := r.start+m.Offset, r.start+m.Offset+len(m.Data)
+		if s.only == nil || int64(start) <= s.only.offset && s.only.offset < int64(end) {
+			part.scanContents(region{r.st, r.binary, m.Name, start, end, r.depth + 1})
+		}
+	})
+	if err != nil {
+		s.fail(r.st, r.start, err)
+	}
+}
