@@ -5,6 +5,7 @@ package target
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -137,4 +138,13 @@ func Compare(a, b Target) int {
 		cmp.Compare(a.SRAMECC, b.SRAMECC),
 		cmp.Compare(a.XNACK, b.XNACK),
 	)
+}
+
+// Names gives the distinct names of targets, in the order of [Compare].
+func Names(targets []Target) []string {
+	names := make([]string, 0, len(targets))
+	for _, t := range slices.Compact(slices.SortedFunc(slices.Values(targets), Compare)) {
+		names = append(names, t.String())
+	}
+	return names
 }

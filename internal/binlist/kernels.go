@@ -1,0 +1,124 @@
+package binlist
+
+import (
+	"math"
+	"slices"
+
+	"github.com/warpglass/warpglass/gpubin"
+	"github.com/warpglass/warpglass/gpubin/code"
+	"github.com/warpglass/warpglass/internal/binscan"
+	"github.com/warpglass/warpglass/internal/occupancy"
+)
+
+// Origin is what the kernels of one image share.
+type Origin struct {
+	Target string    `json:"target"`
+	URI    string    `json:"uri"`
+	Kind   code.Kind `json:"kind"`
+	File   string    `json:"file"`
+}
+
+// Kernel is one row of kernels. Libraries have hundreds of thousands, so it is kept small.
+type Kernel struct {
+	Name      string `json:"name"`
+	Demangled string `json:"demangled"`
+	*Origin
+	Address  uint64 `json:"address"`
+	Offset   uint64 `json:"offset"`
+	CodeSize uint64 `json:"code_size"`
+
+	Registers       uint32 `json:"registers"`
+	ScalarRegisters uint32 `json:"scalar_registers"`
+	AccumRegisters  uint32 `json:"accum_registers"`
+	Spills          uint32 `json:"spills"`
+	Shared          uint32 `json:"shared"`
+	Stack           uint32 `json:"stack"`
+	Local           uint32 `json:"local"`
+	Constant        uint32 `json:"constant"`
+	Barriers        uint32 `json:"barriers"`
+	WaveSize        uint32 `json:"wave_size"`
+	MaxThreads      uint32 `json:"max_threads"`
+	RequiredThreads uint32 `json:"required_threads"`
+	ArgCount        uint32 `json:"arg_count"`
+	ArgsSize        uint32 `json:"args_size"`
+	DynamicStack    bool   `json:"dynamic_stack"`
+	DeviceFunction  bool   `json:"device_function"`
+
+	BlockSize uint16   `json:"block_size"`
+	Blocks    uint16   `json:"blocks"`
+	Waves     uint16   `json:"waves"`
+	Occupancy *float64 `json:"occupancy"` // null without machine code, or for a GPU that is not known
+	Limit     string   `json:"occupancy_limit"`
+
+	Args []code.Arg `json:"args,omitempty"`
+}
+
+// KernelOptions says what kernels lists.
+type KernelOptions struct {
+	Launch    occupancy.Launch
+	Functions bool // device functions too
+	Args      bool
+	Where     []Condition
+}
+
+// Kernels lists the selected kernels, image by image in order of address.
+func Kernels(s *binscan.Scan, inputs []string, options KernelOptions) []Kernel {
+	return slices.Concat(binscan.Files(s, inputs, func(f *binscan.File) [][]Kernel {
+		return binscan.Images(f, f.Selected, func(image *gpubin.Image, r *gpubin.Reader) ([]Kernel, error) {
+			if !image.Parsable() {
+				return nil, nil
+			}
+			object, err := r.Object(image)
+			if err != nil {
+				return nil, err
+			}
+			return options.rows(s, image, object), nil
+		})
+	})...)
+}
+
+func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.Object) (rows []Kernel) {
+	origin := &Origin{image.Target.String(), image.URI, image.Kind, image.Container.Binary.Name}
+	if s.Kernel == nil && o.Where == nil {
+		rows = make([]Kernel, 0, len(object.Kernels))
+	}
+	add := func(f *code.Function, k *code.Kernel) {
+		name := s.Name(f.Name)
+		if !name.Selected() {
+			return
+		}
+		row := Kernel{Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}
+		if k != nil {
+			o.describe(&row, k, image)
+		}
+		if !slices.ContainsFunc(o.Where, func(c Condition) bool { return !c.holds(&row) }) {
+			row.Demangled = name.Demangled()
+			rows = append(rows, row)
+		}
+	}
+	for i := range object.Kernels {
+		add(&object.Kernels[i].Function, &object.Kernels[i])
+	}
+	for i := 0; o.Functions && i < len(object.Functions); i++ {
+		add(&object.Functions[i], nil)
+	}
+	return rows
+}
+
+func (o *KernelOptions) describe(row *Kernel, k *code.Kernel, image *gpubin.Image) {
+	row.Registers, row.ScalarRegisters, row.AccumRegisters = uint32(k.Registers), uint32(k.ScalarRegisters), uint32(k.AccumRegisters)
+	row.Spills, row.Shared, row.Stack, row.DynamicStack = uint32(k.Spills), uint32(k.Shared), uint32(k.Stack), k.DynamicStack
+	row.Local, row.Constant, row.Barriers, row.WaveSize = uint32(k.Local), uint32(k.Constant), uint32(k.Barriers), uint32(k.WaveSize)
+	row.MaxThreads, row.RequiredThreads = uint32(k.MaxThreads), uint32(k.RequiredThreads[0]*k.RequiredThreads[1]*k.RequiredThreads[2])
+	row.ArgCount, row.ArgsSize = uint32(len(k.Args)), uint32(k.ArgsSize)
+	if o.Args {
+		row.Args = k.Args
+	}
+	if !image.Kind.Native() {
+		return
+	}
+	if r, ok := occupancy.Of(k, image.Target, o.Launch); ok {
+		row.BlockSize, row.Blocks, row.Waves = uint16(r.BlockSize), uint16(r.Blocks), uint16(r.Waves)
+		row.Occupancy, row.Limit = new(math.Round(r.Fraction()*1e6)/1e6), r.Limits.String()
+	}
+}

@@ -1,0 +1,183 @@
+// Package binscan runs one piece of work over the GPU code of many inputs, on all
+// cores, and keeps results and errors in the inputs' order.
+package binscan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warpglass/warpglass/gpubin"
+	"github.com/warpglass/warpglass/gpubin/code"
+	"github.com/warpglass/warpglass/gpubin/target"
+	"github.com/warpglass/warpglass/internal/parallel"
+)
+
+// Scan is one command's pass over its inputs. An empty filter selects everything.
+type Scan struct {
+	Targets []target.Target
+	Kinds   []code.Kind
+	Kernel  *regexp.Regexp
+
+	Errors []error // GPU code may be missing from the results
+	Notes  []error // something was passed over, and nothing is wrong
+
+	Progress Progress
+	failed   map[int]bool // by input
+	names    sync.Map     // symbol to *Name
+	seenMu   sync.Mutex
+	seen     map[Content]bool
+}
+
+// Progress can be read while a scan runs.
+type Progress struct {
+	Files, FilesDone, Images, ImagesDone atomic.Int64
+	Current                              atomic.Pointer[string]
+}
+
+// File is an open file in a scan.
+type File struct {
+	*gpubin.File
+	Input    int             // index of the input that led to it
+	Selected []*gpubin.Image // by target and kind
+
+	scan  *Scan
+	path  string
+	notes []error
+}
+
+// Files calls work with each file of the inputs. Results must not keep a file's bytes.
+func Files[T any](s *Scan, inputs []string, work func(*File) []T) []T {
+	var files []File
+	s.failed = map[int]bool{}
+	for i, input := range inputs {
+		for path, err := range gpubin.Files(input) {
+			if err != nil {
+				s.Errors, s.failed[i] = append(s.Errors, err), true
+			} else {
+				files = append(files, File{Input: i, scan: s, path: path})
+			}
+		}
+	}
+	s.Progress.Files.Add(int64(len(files)))
+	results, failures := make([][]T, len(files)), make([][]error, len(files))
+	parallel.For(len(files), func(i int) {
+		f := &files[i]
+		failures[i] = f.visit(f.path == inputs[f.Input], func() { results[i] = work(f) })
+		f.File, f.Selected = nil, nil
+		s.Progress.FilesDone.Add(1)
+	})
+	for i := range files {
+		s.Errors, s.Notes = append(s.Errors, failures[i]...), append(s.Notes, files[i].notes...)
+		if len(failures[i]) > 0 {
+			s.failed[files[i].Input] = true
+		}
+	}
+	if len(results) == 1 {
+		return results[0]
+	}
+	return slices.Concat(results...)
+}
+
+// Failed tells whether some of Errors come from the input with an index.
+func (s *Scan) Failed(input int) bool { return s.failed[input] }
+
+func (f *File) visit(named bool, work func()) (failures []error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); parallel.IsFault(cause) {
+			failures = []error{fmt.Errorf("%s: the file was cut short, or its disk failed, while it was being read", f.path)}
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	f.scan.Progress.Current.Store(&f.path)
+	var err error
+	if f.File, err = gpubin.Open(f.path); err != nil {
+		return []error{err}
+	}
+	defer f.Close()
+	f.Selected = f.scan.selectImages(f.Images)
+	switch n := len(f.Skipped); {
+	case n == 0:
+	case named && len(f.Binaries) == 0 && isWholeFile(f.Skipped[0], f.path):
+		f.Errors = append(f.Errors, f.Skipped[0])
+	case n == 1:
+		f.notes = []error{fmt.Errorf("skipped %w", f.Skipped[0])}
+	default:
+		f.notes = []error{fmt.Errorf("skipped %w (and %d more in this file)", f.Skipped[0], n-1)}
+	}
+	work()
+	return f.Errors
+}
+
+// isWholeFile tells whether a file was skipped for its format, which is an error if the user named it.
+func isWholeFile(skipped error, path string) bool {
+	at, ok := errors.AsType[*gpubin.Error](skipped)
+	return ok && at.Name == path && at.Offset == 0 && errors.Is(skipped, errors.ErrUnsupported)
+}
+
+func (s *Scan) selectImages(images []*gpubin.Image) (selected []*gpubin.Image) {
+	s.seenMu.Lock()
+	defer s.seenMu.Unlock()
+	if s.seen == nil {
+		s.seen = map[Content]bool{}
+	}
+	for _, image := range images {
+		s.seen[Content{image.Kind, image.Target}] = true
+		if (len(s.Kinds) == 0 || slices.Contains(s.Kinds, image.Kind)) &&
+			(len(s.Targets) == 0 || slices.ContainsFunc(s.Targets, func(t target.Target) bool { return t.Selects(image.Target) })) {
+			selected = append(selected, image)
+		}
+	}
+	return selected
+}
+
+// Content is a sort of image.
+type Content struct {
+	Kind   code.Kind
+	Target target.Target
+}
+
+// Contents lists the sorts of image that the inputs hold, selected or not.
+func (s *Scan) Contents() []Content {
+	return slices.SortedFunc(maps.Keys(s.seen), func(a, b Content) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), target.Compare(a.Target, b.Target))
+	})
+}
+
+// Images calls visit with each of a file's images. An image that fails has the zero result.
+func Images[T any](f *File, images []*gpubin.Image, visit func(*gpubin.Image, *gpubin.Reader) (T, error)) []T {
+	results, failures := make([]T, len(images)), make([]error, len(images))
+	f.scan.Progress.Images.Add(int64(len(images)))
+	gpubin.ForEach(images, func(i int, r *gpubin.Reader) {
+		if result, err := visit(images[i], r); err != nil {
+			failures[i] = err
+		} else {
+			results[i] = result
+		}
+		f.scan.Progress.ImagesDone.Add(1)
+	})
+	// The images of a corrupt bundle fail alike, and a full disk fails them all.
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	if more := len(failures) - gpubin.MaxErrors; more > 0 {
+		failures = append(failures[:gpubin.MaxErrors], fmt.Errorf("%s: %d more images failed", f.path, more))
+	}
+	f.Errors = append(f.Errors, failures...)
+	return results
+}
+
+// Picks tells whether an image has a kernel that the scan selects.
+func (s *Scan) Picks(image *gpubin.Image, r *gpubin.Reader) (bool, error) {
+	if s.Kernel == nil {
+		return true, nil
+	}
+	object, err := r.Object(image)
+	return err == nil && slices.ContainsFunc(object.Kernels, func(k code.Kernel) bool { return s.Name(k.Name).Selected() }), err
+}

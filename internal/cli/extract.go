@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warpglass/warpglass/internal/extract"
+	"github.com/warpglass/warpglass/internal/output"
+)
+
+func extractCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "extract -o DIR INPUT...", Short: "Write GPU images to files of their own", Args: needInputs}
+	cmd.Long = cmd.Short + ".\nA file that exists with other contents is never overwritten." + inputHelp
+	scan, format := selectionFlags(cmd), formatFlag(cmd)
+	folder := cmd.Flags().StringP("output", "o", "", "the `DIR` to write to (required)")
+	cmd.RunE = func(cmd *cobra.Command, inputs []string) error {
+		if *folder == "" {
+			return misuse{errors.New("name the folder to write to with -o DIR")}
+		}
+		stop := showProgress(cmd, scan)
+		files, err := extract.Run(scan, inputs, *folder)
+		stop()
+		if err != nil {
+			return err
+		}
+		return printFound(cmd, scan, *format, []output.Column[extract.File]{
+			output.Right("SIZE", func(f *extract.File) string { return output.Count(f.Size) }),
+			output.Left("PATH", func(f *extract.File) string { return f.Path }),
+		}, files)
+	}
+	return cmd
+}
