@@ -41,10 +41,9 @@ type Result struct {
 	JIT      int      `json:"jit"`
 	Link     int      `json:"link"`
 	Lacking  int      `json:"lacking"`
-	Empty    int      `json:"empty"` // without code for the GPU, and without functions that would need it
 	BuiltFor []string `json:"built_for"`
 	Needs    []string `json:"needs,omitempty"` // settings that the GPU must have, such as xnack+
-	Gaps     []Gap    `json:"gaps,omitempty"`
+	Gaps     []Gap    `json:"gaps,omitempty"`  // those with kernels first
 }
 
 // Gap is a container without machine code for the GPU.
@@ -137,30 +136,30 @@ func nothingFor(input string, gpu target.Target, binaries []binary, policy Polic
 
 func (b *binary) judge(g int, gpu target.Target, policy Policy) Result {
 	r := Result{File: b.name, Target: gpu.String(), BuiltFor: b.builtFor()}
-	useful := false // a container with no functions, such as a linker's stub, serves nothing
+	// A container with no functions, such as a linker's stub, neither serves a GPU nor fails it.
+	useful, needed := false, false
 	for i := range b.containers {
 		c := &b.containers[i]
 		gap := c.Gap
 		switch support := c.support[g]; {
-		case support == otherVendor:
+		case support == otherVendor, c.unselected:
 		case support == native:
 			r.Native, r.Needs, useful = r.Native+1, append(r.Needs, c.needs[g]...), useful || !c.idle
+		case support == lacking:
+			r.Lacking, gap.Status, needed = r.Lacking+1, Missing, needed || !c.idle
 		case c.idle:
-			r.Empty++
 		case support == afterLinking:
 			r.Link++
-		case support == afterCompiling:
-			r.JIT, gap.Status = r.JIT+1, JIT
 		default:
-			r.Lacking, gap.Status = r.Lacking+1, Missing
+			r.JIT, gap.Status = r.JIT+1, JIT
 		}
 		if gap.Status != "" {
 			gap.BuiltFor = target.Names(c.targets)
 			r.Gaps = append(r.Gaps, gap)
 		}
 	}
-	slices.Sort(r.Needs)
-	r.Needs = slices.Compact(r.Needs)
+	r.Needs = unopposed(r.Needs)
+	slices.SortStableFunc(r.Gaps, func(a, b Gap) int { return min(len(b.Kernels), 1) - min(len(a.Kernels), 1) })
 	switch {
 	case useful && r.JIT > 0:
 		r.Status = Mixed
@@ -168,7 +167,7 @@ func (b *binary) judge(g int, gpu target.Target, policy Policy) Result {
 		r.Status = Native
 	case r.JIT > 0:
 		r.Status = JIT
-	case r.Lacking > 0:
+	case needed:
 		r.Status = Missing
 	case r.Link > 0:
 		r.Status = Link
@@ -177,4 +176,14 @@ func (b *binary) judge(g int, gpu target.Target, policy Policy) Result {
 	}
 	r.OK = r.Status != Missing && !(policy.Strict && r.Lacking > 0) && !(policy.Native && r.JIT > 0)
 	return r
+}
+
+// unopposed drops a setting such as xnack+ where other containers are there for xnack-.
+func unopposed(settings []string) []string {
+	slices.Sort(settings)
+	settings = slices.Compact(settings)
+	return slices.DeleteFunc(slices.Clone(settings), func(setting string) bool {
+		feature := setting[:len(setting)-1]
+		return slices.Contains(settings, feature+"+") && slices.Contains(settings, feature+"-")
+	})
 }

@@ -54,8 +54,10 @@ type container struct {
 	targets []target.Target
 	support []support // for each GPU
 	needs   [][]string
-	read    bool // its functions were looked at
-	idle    bool // and none of them matters: it has none, or none that is selected
+
+	read       bool // its functions were looked at
+	idle       bool // it has none
+	unselected bool // it has no kernel that -k selects
 }
 
 // sample gives the image that is likeliest to have all of a container's functions.
@@ -78,7 +80,7 @@ func examine(s *binscan.Scan, f *binscan.File, b *gpubin.Binary, gpus []target.T
 	var unread []int
 	for i, source := range b.Containers {
 		c := &containers[i]
-		c.Gap = Gap{File: b.Name, Offset: source.Offset, Source: cmp.Or(source.Source, source.Member), URI: sample(source).URI}
+		c.Gap = Gap{File: b.Name, Offset: source.Offset, Source: cmp.Or(source.Source, source.Member), URI: sample(source).URI, Kernels: []string{}}
 		for _, image := range source.Images {
 			c.targets = append(c.targets, image.Target)
 		}
@@ -108,7 +110,7 @@ func examine(s *binscan.Scan, f *binscan.File, b *gpubin.Binary, gpus []target.T
 				if !c.read {
 					read(i)
 				}
-				if !c.idle {
+				if !c.idle && !c.unselected {
 					break
 				}
 			}
@@ -119,7 +121,7 @@ func examine(s *binscan.Scan, f *binscan.File, b *gpubin.Binary, gpus []target.T
 
 func (c *container) readKernels(s *binscan.Scan, image *gpubin.Image, r *gpubin.Reader) error {
 	if !image.Parsable() {
-		c.idle = s.Kernel != nil
+		c.unselected = s.Kernel != nil
 		return nil
 	}
 	object, err := r.Object(image)
@@ -131,6 +133,6 @@ func (c *container) readKernels(s *binscan.Scan, image *gpubin.Image, r *gpubin.
 			c.Kernels = append(c.Kernels, name.Symbol)
 		}
 	}
-	c.idle = c.Kernels == nil && (s.Kernel != nil || len(object.Functions) == 0)
+	c.idle, c.unselected = len(object.Kernels)+len(object.Functions) == 0, s.Kernel != nil && len(c.Kernels) == 0
 	return nil
 }

@@ -94,8 +94,8 @@ func printGaps(to io.Writer, scan *binscan.Scan, results []bincheck.Result, all 
 			say("has no machine code for %s in these, which the driver compiles at load from PTX or SPIR-V:", r.Target)
 			listGaps(w, scan, r, bincheck.JIT, all)
 		}
-		if r.Needs != nil {
-			say("has code that runs on %s only with %s.", r.Target, strings.Join(r.Needs, " or "))
+		if len(r.Needs) > 0 {
+			say("has code that runs on %s only with %s.", r.Target, strings.Join(r.Needs, " and "))
 		}
 	}
 	return w.Flush()
@@ -112,7 +112,7 @@ func listGaps(w io.Writer, scan *binscan.Scan, r bincheck.Result, status binchec
 			item(i)
 		}
 	}
-	list("  ", len(gaps), 5, func(i int) {
+	list("  ", len(gaps), 3, func(i int) {
 		gap := gaps[i]
 		place := fmt.Sprintf("at offset %d", gap.Offset)
 		if gap.File != r.File {

@@ -3,7 +3,7 @@
 package occupancy
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/warpglass/warpglass/gpubin/code"
 	"github.com/warpglass/warpglass/gpubin/target"
@@ -42,16 +42,15 @@ const (
 )
 
 func (r Resources) String() string {
-	var names []string
+	text := ""
 	for i, name := range [...]string{"registers", "scalar-registers", "shared", "barriers", "blocks", "block-size"} {
-		if r>>i&1 != 0 {
-			names = append(names, name)
+		if r>>i&1 != 0 && text != "" {
+			text += "+" + name
+		} else if r>>i&1 != 0 {
+			text = name
 		}
 	}
-	if names == nil {
-		return "none"
-	}
-	return strings.Join(names, "+")
+	return cmp.Or(text, "none")
 }
 
 // Of gives a kernel's occupancy on the GPU it was built for, and false for a GPU whose limits are not known.

@@ -3,7 +3,7 @@
 package output
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -40,14 +40,15 @@ func (f *Format) Set(s string) error {
 func List[T any](w io.Writer, format Format, columns []Column[T], rows []T) error {
 	switch format {
 	case JSON:
-		buffered := bufio.NewWriterSize(w, 1<<16)
-		encoder := newEncoder(buffered)
-		for i := range rows {
-			if err := encoder.Encode(&rows[i]); err != nil {
-				return err
+		return writeBlocks(w, blockCount(len(rows)), func(buffer *bytes.Buffer, block int) error {
+			encoder, rows := newEncoder(buffer), blockOf(rows, block)
+			for i := range rows {
+				if err := encoder.Encode(&rows[i]); err != nil {
+					return err
+				}
 			}
-		}
-		return buffered.Flush()
+			return nil
+		})
 	case CSV:
 		return WriteCSV(w, rows)
 	}

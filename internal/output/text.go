@@ -1,6 +1,7 @@
 package output
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,11 +10,7 @@ import (
 
 // Text escapes whatever a terminal would act on instead of showing.
 func Text(s string) string {
-	plain := true
-	for i := 0; i < len(s) && plain; i++ {
-		plain = ' ' <= s[i] && s[i] <= '~'
-	}
-	if plain {
+	if printableASCII(s) {
 		return s
 	}
 	var escaped strings.Builder
@@ -28,6 +25,24 @@ func Text(s string) string {
 		s = s[size:]
 	}
 	return escaped.String()
+}
+
+// printableASCII tests eight bytes at a time, as template names run to kilobytes.
+func printableASCII(s string) bool {
+	const ones = 0x0101010101010101
+	for ; len(s) >= 8; s = s[8:] {
+		// A byte's top bit ends up set if it is below a space or above a tilde.
+		word := binary.LittleEndian.Uint64([]byte(s[:8]))
+		if (word|(word-' '*ones)|(word+ones))&(0x80*ones) != 0 {
+			return false
+		}
+	}
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Lines is Text for a message whose line breaks are our own.
