@@ -29,6 +29,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "warpglass",
 		Short:         "Record what a program does on its GPUs, and inspect the GPU code in any file",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/testenv"
+)
+
+// cuptiStructs are the fields that we read. Each must lie at the same offset in CUPTI 12 and 13.
+var cuptiStructs = []struct {
+	name, in12, in13 string // in12 and in13 are the suffixes of its versions
+	inGo             string
+	fields           string
+}{
+	{"CUpti_CallbackData", "", "", "", "callbackSite functionName functionParams functionReturnValue symbolName context contextUid correlationId"},
+	{"CUpti_ResourceData", "", "", "", "resourceDescriptor"},
+	{"CUpti_ModuleResourceData", "", "", "", "moduleId cubinSize pCubin"},
+	{"CUpti_GraphData", "", "", "", "node originalNode"},
+	{"CUpti_StateData", "", "", "", "notification.result"},
+	{"CUpti_ActivityKernel", "9", "11", "kernelActivity", "registersPerThread start end deviceId streamId gridX gridY gridZ blockX blockY blockZ " +
+		"staticSharedMemory dynamicSharedMemory localMemoryPerThread correlationId name graphNodeId graphId"},
+	{"CUpti_ActivityMemcpy", "5", "6", "copyActivity", "copyKind srcKind dstKind bytes start end deviceId streamId correlationId graphId"},
+	{"CUpti_ActivityMemcpyPtoP", "4", "4", "peerCopyActivity", "srcKind dstKind bytes start end deviceId streamId srcDeviceId dstDeviceId correlationId graphId"},
+	{"CUpti_ActivityMemset", "4", "4", "fillActivity", "bytes start end deviceId streamId correlationId memoryKind graphId"},
+	{"CUpti_ActivityMemory", "3", "4", "memoryActivity", "memoryOperationType memoryKind correlationId address bytes timestamp deviceId"},
+}
+
+// deviceAttributes are the limits that the agent asks the driver for.
+var deviceAttributes = prefixed("CU_DEVICE_ATTRIBUTE_", `COMPUTE_CAPABILITY_MAJOR COMPUTE_CAPABILITY_MINOR MULTIPROCESSOR_COUNT WARP_SIZE
+	MAX_THREADS_PER_BLOCK MAX_THREADS_PER_MULTIPROCESSOR MAX_BLOCKS_PER_MULTIPROCESSOR MAX_REGISTERS_PER_BLOCK MAX_REGISTERS_PER_MULTIPROCESSOR
+	MAX_SHARED_MEMORY_PER_BLOCK_OPTIN MAX_SHARED_MEMORY_PER_MULTIPROCESSOR RESERVED_SHARED_MEMORY_PER_BLOCK
+	CLOCK_RATE MEMORY_CLOCK_RATE GLOBAL_MEMORY_BUS_WIDTH L2_CACHE_SIZE`)
+
+var (
+	vendorName   = regexp.MustCompile(`\b(CUPTI|CUDA|NVTX|CU)_[A-Z][A-Z0-9_]+[A-Za-z0-9]*\b`)
+	goVendorName = regexp.MustCompile(`\b_((CUPTI|CU)_[A-Z0-9_]+)\b`)
+)
+
+func prefixed(prefix, words string) []string {
+	names := strings.Fields(words)
+	for i := range names {
+		names[i] = prefix + names[i]
+	}
+	return names
+}
+
+// mentioned gives the vendor's constants that hand-written sources use.
+func mentioned(h headers, glob string, pattern *regexp.Regexp) []constant {
+	paths, err := filepath.Glob(glob)
+	check(err)
+	var names []string
+	for _, path := range paths {
+		source, err := os.ReadFile(path)
+		check(err)
+		if !bytes.HasPrefix(source, []byte(notice)) {
+			for _, name := range pattern.FindAll(source, -1) {
+				names = append(names, strings.TrimPrefix(string(name), "_"))
+			}
+		}
+	}
+	slices.Sort(names)
+	var constants []constant
+	for _, name := range slices.Compact(names) {
+		if h.Scope.Nodes[name] != nil {
+			constants = append(constants, h.constant(name))
+		}
+	}
+	return constants
+}
+
+func generateNVIDIA() {
+	include := func(env string) string { return filepath.Join(testenv.Dir(), env, "targets/x86_64-linux/include") }
+	cuda13 := parse(`#include <cupti.h>
+		#include <nvtx3/nvToolsExt.h>
+		enum { macro_NVTX_NO_PUSH_POP_TRACKING = NVTX_NO_PUSH_POP_TRACKING };`, include("cuda13"))
+	cupti12 := parse("#include <cuda.h>\n#include <cupti_activity.h>", include("cupti12"), include("cuda13"))
+
+	var c, goSource bytes.Buffer
+	c.WriteString("enum {\n")
+	for _, constant := range append(mentioned(cuda13, "src/*.c", vendorName), cuda13.constants("macro_")...) {
+		fmt.Fprintf(&c, "    %s = %d,\n", strings.TrimPrefix(constant.name, "macro_"), constant.value)
+	}
+	c.WriteString("};\n")
+	goSource.WriteString("const (\n")
+	for _, constant := range mentioned(cuda13, "../internal/record/cuda/*.go", goVendorName) {
+		fmt.Fprintf(&goSource, "_%s = %d\n", constant.name, constant.value)
+	}
+	goSource.WriteString(")\n\n")
+
+	for _, s := range cuptiStructs {
+		fields := strings.Fields(s.fields)
+		layout := cuda13.layout(s.name+s.in13, fields...)
+		if old := cupti12.layout(s.name+s.in12, fields...); !slices.Equal(old, layout) {
+			log.Fatalf("%s differs between CUPTI 12 and 13:\n%v\n%v", s.name, old, layout)
+		}
+		layout.writeC(&c, s.name)
+		if s.inGo != "" {
+			layout.writeGo(&goSource, s.inGo)
+		}
+	}
+	cuda13.layout("nvtxEventAttributes_v2", "messageType", "message").writeC(&c, "nvtxEventAttributes_v2")
+	cuda13.layout("NvtxExportTableCallbacks", "GetModuleFunctionTable").writeC(&c, "NvtxExportTableCallbacks")
+
+	writeC("src/nvidia_abi.h", &c)
+	writeGo("../internal/record/cuda/abi_gen.go", "cuda", &goSource)
+	writeC("src/nvidia_calls.h", driverCalls(cuda13))
+}

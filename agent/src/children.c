@@ -1,0 +1,179 @@
+// Following exec and posix_spawn, also when the program builds its child's environment from nothing.
+// This code runs after vfork, so it allocates only on the stack.
+#include "agent.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct {
+    __typeof__(execve) *execve, *execvpe;
+    __typeof__(fexecve) *fexecve;
+    __typeof__(posix_spawn) *spawn, *spawnp;
+    __typeof__(system) *system;
+    __typeof__(popen) *popen;
+} next;
+
+void wg_watch_children(void) {
+    next.execve = wg_dlsym(RTLD_NEXT, "execve");
+    next.execvpe = wg_dlsym(RTLD_NEXT, "execvpe");
+    next.fexecve = wg_dlsym(RTLD_NEXT, "fexecve");
+    next.spawn = wg_dlsym(RTLD_NEXT, "posix_spawn");
+    next.spawnp = wg_dlsym(RTLD_NEXT, "posix_spawnp");
+    next.system = wg_dlsym(RTLD_NEXT, "system");
+    next.popen = wg_dlsym(RTLD_NEXT, "popen");
+}
+
+static const char PRELOAD[] = "LD_PRELOAD=";
+static const char *const INJECTIONS[] = {"CUDA_INJECTION64_PATH=", "NVTX_INJECTION64_PATH="};
+
+// The place of the variable with this prefix, or of the final NULL.
+static char **find(char *const *envp, const char *prefix) {
+    while (*envp && strncmp(*envp, prefix, strlen(prefix)) != 0)
+        envp++;
+    return (char **)envp;
+}
+
+// The loader complains on the child's standard error about a preload that it cannot open.
+static bool agent_unreadable(void) {
+    int saved = errno;
+    bool unreadable = *wg_session.agent_path && access(wg_session.agent_path, R_OK) != 0;
+    errno = saved;
+    return unreadable;
+}
+
+static void remove_agent(char *preload) {
+    char *entry = preload ? strstr(preload, wg_session.agent_path) : NULL;
+    if (entry) {
+        const char *rest = entry + strlen(wg_session.agent_path);
+        memmove(entry, rest, strlen(rest) + 1);
+    }
+}
+
+// Returns the environment for a child. copy has room for four more variables, and text for their values.
+static char *const *child_environment(char *const *envp, size_t count, char **copy, char *text) {
+    memset(copy, 0, (count + 5) * sizeof *copy);
+    memcpy(copy, envp, count * sizeof *copy);
+    char **preload = find(copy, PRELOAD);
+    if (agent_unreadable()) {
+        if (*preload) {
+            *preload = strcpy(text, *preload);
+            remove_agent(*preload);
+        }
+        return copy;
+    }
+    char **session = find(copy, "WARPGLASS_SESSION=");
+    bool followed = WG_LOAD(wg_ring.control) && (wg_session.children || getpid() == wg_session.pid);
+    if (!followed || (*session && strcmp(*session, wg_session.variable) != 0))
+        return envp;
+
+    *session = wg_session.variable;
+    preload = find(copy, PRELOAD);
+    if (!*preload || !strstr(*preload, wg_session.agent_path)) {
+        char *end = *preload ? stpcpy(stpcpy(text, *preload), ":") : stpcpy(text, PRELOAD);
+        *preload = text;
+        text = stpcpy(end, wg_session.agent_path) + 1;
+    }
+    for (size_t i = 0; i < WG_COUNT(INJECTIONS); i++) {
+        char **injection = find(copy, INJECTIONS[i]);
+        if (!*injection) {
+            *injection = text;
+            text = stpcpy(stpcpy(text, INJECTIONS[i]), wg_session.agent_path) + 1;
+        }
+    }
+    return copy;
+}
+
+// Replaces envp with the child's environment, for the rest of the calling function.
+#define USE_CHILD_ENVIRONMENT(envp)                                                            \
+    wg_attach();                                                                               \
+    char *const none[] = {NULL};                                                               \
+    envp = envp ? envp : none;                                                                 \
+    size_t count = 0;                                                                          \
+    while (envp[count])                                                                        \
+        count++;                                                                               \
+    char *copy[count + 5], *preload = *find(envp, PRELOAD);                                    \
+    char text[(preload ? strlen(preload) : 0) + 3 * (strlen(wg_session.agent_path) + 32)];     \
+    envp = child_environment(envp, count, copy, text)
+
+WG_EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
+    USE_CHILD_ENVIRONMENT(envp);
+    wg_cuda_flush();
+    return next.execve(path, argv, envp);
+}
+
+WG_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
+    USE_CHILD_ENVIRONMENT(envp);
+    wg_cuda_flush();
+    return next.execvpe(file, argv, envp);
+}
+
+WG_EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
+    USE_CHILD_ENVIRONMENT(envp);
+    wg_cuda_flush();
+    return next.fexecve(fd, argv, envp);
+}
+
+WG_EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+    USE_CHILD_ENVIRONMENT(envp);
+    return next.spawn(pid, path, actions, attributes, argv, envp);
+}
+
+WG_EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                           const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+    USE_CHILD_ENVIRONMENT(envp);
+    return next.spawnp(pid, file, actions, attributes, argv, envp);
+}
+
+// The C library's other forms of exec call its own execve directly, past ours.
+
+WG_EXPORT int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
+WG_EXPORT int execvp(const char *file, char *const argv[]) { return execvpe(file, argv, environ); }
+
+static int exec_list(__typeof__(execve) *exec, const char *path, const char *first, va_list rest, bool has_envp) {
+    va_list counting;
+    va_copy(counting, rest);
+    size_t count = 0;
+    for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+    char *argv[count + 1];
+    argv[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        argv[i] = va_arg(rest, char *);
+    return exec(path, argv, has_envp ? va_arg(rest, char **) : environ);
+}
+
+#define LIST_FORM(name, exec, has_envp)                                \
+    WG_EXPORT int name(const char *path, const char *first, ...) {     \
+        va_list rest;                                                  \
+        va_start(rest, first);                                         \
+        int result = exec_list(exec, path, first, rest, has_envp);     \
+        va_end(rest);                                                  \
+        return result;                                                 \
+    }
+LIST_FORM(execl, execve, false)
+LIST_FORM(execle, execve, true)
+LIST_FORM(execlp, execvpe, false)
+
+// These two pass on the process's own environment.
+static void forget_unreadable_agent(void) {
+    wg_attach();
+    if (agent_unreadable())
+        remove_agent(getenv("LD_PRELOAD"));
+}
+
+WG_EXPORT int system(const char *command) {
+    forget_unreadable_agent();
+    return next.system(command);
+}
+
+WG_EXPORT FILE *popen(const char *command, const char *mode) {
+    forget_unreadable_agent();
+    return next.popen(command, mode);
+}

@@ -1,0 +1,78 @@
+// NVIDIA tracing: what its files share.
+#pragma once
+
+#include "agent.h"
+
+// Where a call's parameters keep a value: in the field at offset, or in what that field points to.
+struct wg_parameter {
+    enum { WG_ABSENT, WG_DIRECT, WG_INDIRECT } __attribute__((packed)) form;
+    uint8_t offset, inner_offset;
+};
+
+struct wg_driver_call {
+    uint8_t kind; // enum wg_call; a call of kind WG_CALL_OTHER is recorded only with --calls all
+    bool per_thread_stream;
+    struct wg_parameter stream, handle, bytes;
+};
+
+#include "nvidia_abi.h"
+
+#pragma GCC visibility push(hidden)
+
+// cupti.c: the one layer through which CUPTI is reached. Each function returns a CUptiResult.
+
+#define WG_CUPTI_FUNCTIONS(F)                                                   \
+    F(GetVersion, uint32_t *)                                                   \
+    F(GetResultString, int, const char **)                                      \
+    F(Subscribe, void **, void (*)(void *, int, uint32_t, const void *), void *) \
+    F(Unsubscribe, void *)                                                      \
+    F(EnableCallback, uint32_t, void *, int, uint32_t)                          \
+    F(EnableDomain, uint32_t, void *, int)                                      \
+    F(GetStreamIdEx, void *, void *, uint8_t, uint32_t *)                       \
+    F(GetDeviceId, void *, uint32_t *)                                          \
+    F(GetGraphNodeId, void *, uint64_t *)                                       \
+    F(ActivityEnable, int)                                                      \
+    F(ActivityDisable, int)                                                     \
+    F(ActivitySetAttribute, int, size_t *, void *)                              \
+    F(ActivityRegisterCallbacks, void *, void *)                                \
+    F(ActivityRegisterTimestampCallback, int64_t (*)(void))                     \
+    F(ActivityGetNextRecord, uint8_t *, size_t, void **)                        \
+    F(ActivityGetNumDroppedRecords, void *, uint32_t, size_t *)                 \
+    F(ActivityFlushAll, uint32_t)
+
+extern struct wg_cupti {
+#define F(name, ...) int (*name)(__VA_ARGS__);
+    WG_CUPTI_FUNCTIONS(F)
+#undef F
+} wg_cupti;
+
+bool wg_cupti_held(void);
+// Stops our use of CUPTI for good.
+void wg_cupti_release(void);
+// Reports a result other than success as a gap in the trace, and returns whether it was success.
+bool wg_cupti_check(const char *function, int result);
+#define WG_CUPTI_TRY(name, ...) wg_cupti_check("cupti" #name, wg_cupti.name(__VA_ARGS__))
+
+// cuda_callbacks.c: calls, modules, graph nodes and devices.
+
+bool wg_enable_callbacks(void *subscriber);
+void wg_on_callback(void *unused, int domain, uint32_t id, const void *data);
+// Changes when code is unloaded, after which handles and names may be reused.
+extern uint64_t wg_code_generation;
+
+// cuda_activity.c: the buffers in which CUPTI reports GPU work.
+
+bool wg_enable_activity(void);
+void wg_disable_activity(void);
+// Moves finished work to the ring, and returns how many bytes of buffers CUPTI still holds.
+// Forcing also gives up on the work that is still running.
+size_t wg_collect_activity(bool force);
+
+// cuda_flush.c: when the buffers are collected.
+
+bool wg_start_flushing(void);
+void wg_stop_flushing(void);
+// Set while no thread can be relied on to flush later, so each call that waits for the GPU does.
+extern bool wg_flush_after_waits;
+
+#pragma GCC visibility pop

@@ -1,0 +1,178 @@
+// The buffers in which CUPTI reports GPU work.
+//
+// A plain flush keeps back any buffer with an unfinished record, and a forced one loses that record's
+// times for good. But a plain flush does complete the finished records in place, and the memory is ours.
+// So we read each held buffer up to its first unfinished record, and go on from there next time.
+#include "cuda.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+enum {
+    BUFFER_SIZE = 1 << 20, // each hand-over costs the launching thread about 75 µs
+    SPARE_BUFFERS = 16,
+};
+
+struct buffer {
+    struct buffer *next;
+    void *last_sent;
+    int64_t requested;
+    _Alignas(64) uint8_t records[];
+};
+static const size_t CAPACITY = BUFFER_SIZE - sizeof(struct buffer);
+
+// Launching threads take only list_lock, and never wait for the ring behind send_lock.
+// A buffer leaves the held list only under both.
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER, send_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer *held, *spare;
+static size_t spare_count;
+static bool forcing;
+
+static const struct kind {
+    int kind;
+    size_t size; // of the start that all supported versions share
+    size_t time_offset;
+} kinds[] = {
+    {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, sizeof(struct CUpti_ActivityKernel), offsetof(struct CUpti_ActivityKernel, end)},
+    {CUPTI_ACTIVITY_KIND_MEMCPY, sizeof(struct CUpti_ActivityMemcpy), offsetof(struct CUpti_ActivityMemcpy, end)},
+    {CUPTI_ACTIVITY_KIND_MEMCPY2, sizeof(struct CUpti_ActivityMemcpyPtoP), offsetof(struct CUpti_ActivityMemcpyPtoP, end)},
+    {CUPTI_ACTIVITY_KIND_MEMSET, sizeof(struct CUpti_ActivityMemset), offsetof(struct CUpti_ActivityMemset, end)},
+    {CUPTI_ACTIVITY_KIND_MEMORY2, sizeof(struct CUpti_ActivityMemory), offsetof(struct CUpti_ActivityMemory, timestamp)},
+};
+
+static const struct kind *kind_of(const void *record) {
+    for (size_t i = 0; i < WG_COUNT(kinds); i++)
+        if (kinds[i].kind == *(const int *)record)
+            return &kinds[i];
+    return NULL;
+}
+
+static void send_name(const char *name) {
+    uint64_t generation = WG_LOAD(wg_code_generation) << 2 | 3;
+    if (name && !wg_cache_get((uintptr_t)name, generation) && wg_write_text(WG_RECORD_NAME, (uintptr_t)name, name))
+        wg_cache_put((uintptr_t)name, generation, 1);
+}
+
+static void send_records(struct buffer *buffer, size_t size, bool returned) {
+    struct wg_event event = {.key = returned && WG_LOAD(forcing)};
+    void *record = buffer->last_sent;
+    for (; wg_cupti.ActivityGetNextRecord(buffer->records, size, &record) == CUPTI_SUCCESS; buffer->last_sent = record) {
+        const struct kind *kind = kind_of(record);
+        if (!kind)
+            continue;
+        if (!returned && !*(const uint64_t *)((const char *)record + kind->time_offset))
+            break;
+        if (kind->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            send_name(((const struct CUpti_ActivityKernel *)record)->name);
+        wg_write(WG_RECORD_CUDA_ACTIVITY, &event, sizeof event, record, kind->size);
+    }
+}
+
+static struct buffer *map_buffer(int flags) {
+    void *memory = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+// Takes a zeroed buffer.
+static void recycle(struct buffer *buffer) {
+    pthread_mutex_lock(&list_lock);
+    bool kept = spare_count < SPARE_BUFFERS;
+    if (kept) {
+        buffer->next = spare;
+        spare = buffer;
+        spare_count++;
+    }
+    pthread_mutex_unlock(&list_lock);
+    if (!kept)
+        munmap(buffer, BUFFER_SIZE);
+}
+
+static void on_request(uint8_t **records, size_t *size, size_t *max_records) {
+    pthread_mutex_lock(&list_lock);
+    struct buffer *buffer = spare;
+    if (buffer) {
+        spare = buffer->next;
+        spare_count--;
+    } else {
+        buffer = map_buffer(0);
+    }
+    if (buffer) {
+        *buffer = (struct buffer){.next = held, .requested = wg_now()};
+        held = buffer;
+    }
+    pthread_mutex_unlock(&list_lock);
+    // Without a buffer CUPTI drops records and counts them.
+    *records = buffer ? buffer->records : NULL;
+    *size = buffer ? CAPACITY : 0;
+    *max_records = 0;
+}
+
+static void on_return(void *context, uint32_t stream, uint8_t *records, size_t size, size_t used) {
+    (void)context, (void)stream, (void)size;
+    if (!records)
+        return;
+    struct buffer *buffer = (struct buffer *)(records - sizeof *buffer);
+    pthread_mutex_lock(&send_lock);
+    send_records(buffer, used, true);
+    pthread_mutex_lock(&list_lock);
+    struct buffer **link = &held;
+    while (*link != buffer)
+        link = &(*link)->next;
+    *link = buffer->next;
+    pthread_mutex_unlock(&list_lock);
+    pthread_mutex_unlock(&send_lock);
+    memset(records, 0, used);
+    recycle(buffer);
+}
+
+size_t wg_collect_activity(bool force) {
+    int64_t delivered = wg_now();
+    WG_STORE(forcing, force);
+    wg_cupti.ActivityFlushAll(force ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    WG_STORE(forcing, false);
+
+    size_t held_size = 0, dropped = 0;
+    pthread_mutex_lock(&send_lock);
+    pthread_mutex_lock(&list_lock);
+    struct buffer *buffer = held;
+    pthread_mutex_unlock(&list_lock);
+    for (; buffer; buffer = buffer->next) {
+        send_records(buffer, CAPACITY, false);
+        held_size += BUFFER_SIZE;
+        if (buffer->requested < delivered)
+            delivered = buffer->requested;
+    }
+    pthread_mutex_unlock(&send_lock);
+
+    struct wg_control *control = WG_LOAD(wg_ring.control);
+    if (control && wg_cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS)
+        WG_ADD(control->dropped, dropped);
+    wg_write_event(WG_RECORD_DELIVERED, delivered, NULL, 0);
+    return held_size;
+}
+
+// Zeroing on our thread saves the launching thread the time.
+static void promise_zeroed_buffers(uint8_t zeroed) {
+    wg_cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &(size_t){sizeof zeroed}, &zeroed);
+}
+
+bool wg_enable_activity(void) {
+    for (int i = 0; i < 4; i++) {
+        struct buffer *buffer = map_buffer(MAP_POPULATE);
+        if (buffer)
+            recycle(buffer);
+    }
+    promise_zeroed_buffers(1);
+    bool enabled = WG_CUPTI_TRY(ActivityRegisterCallbacks, on_request, on_return);
+    for (size_t i = 0; i < WG_COUNT(kinds) && enabled; i++)
+        enabled = WG_CUPTI_TRY(ActivityEnable, kinds[i].kind);
+    return enabled;
+}
+
+// Our buffers must all be back before another client registers its callbacks.
+void wg_disable_activity(void) {
+    for (size_t i = 0; i < WG_COUNT(kinds); i++)
+        wg_cupti.ActivityDisable(kinds[i].kind);
+    wg_collect_activity(true);
+    promise_zeroed_buffers(0);
+}

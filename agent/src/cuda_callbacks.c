@@ -1,0 +1,201 @@
+// CUPTI's callbacks, on the program's own threads. We time calls here ourselves, at a tenth of the
+// cost of CUPTI's activity records for them.
+#include "cuda.h"
+
+#include "nvidia_calls.h"
+
+uint64_t wg_code_generation;
+static uint64_t stream_generation;
+
+static struct {
+    int (*cuFuncGetModule)(void **, void *);
+    int (*cuFuncGetName)(const char **, void *);
+    int (*cuKernelGetFunction)(void **, void *);
+    int (*cuDeviceGetCount)(int *);
+    int (*cuDeviceGetName)(char *, int, int);
+    int (*cuDeviceGetUuid_v2)(uint8_t *, int);
+    int (*cuDeviceTotalMem_v2)(uint64_t *, int);
+    int (*cuDeviceGetAttribute)(int32_t *, int, int);
+} driver;
+
+#define FIND(name) (driver.name = wg_loaded_symbol("libcuda.so", #name))
+// An older driver may lack a function.
+#define CALL(name, ...) (driver.name && driver.name(__VA_ARGS__) == CUDA_SUCCESS)
+
+bool wg_enable_callbacks(void *subscriber) {
+    FIND(cuFuncGetModule), FIND(cuFuncGetName), FIND(cuKernelGetFunction), FIND(cuDeviceGetCount);
+    FIND(cuDeviceGetName), FIND(cuDeviceGetUuid_v2), FIND(cuDeviceTotalMem_v2), FIND(cuDeviceGetAttribute);
+
+    static const uint32_t resources[] = {
+        CUPTI_CBID_RESOURCE_CONTEXT_CREATED,        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+        CUPTI_CBID_RESOURCE_MODULE_LOADED,          CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,      CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+    };
+    for (size_t i = 0; i < WG_COUNT(resources); i++)
+        if (!WG_CUPTI_TRY(EnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, resources[i]))
+            return false;
+    // An older CUPTI refuses the ids that it does not know.
+    wg_cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+    if (wg_session.all_calls)
+        return WG_CUPTI_TRY(EnableDomain, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API) &&
+               WG_CUPTI_TRY(EnableDomain, 1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+    for (uint32_t id = 0; id < WG_COUNT(driver_calls); id++)
+        if (driver_calls[id].kind != WG_CALL_OTHER)
+            wg_cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    return true;
+}
+
+static uint64_t parameter(const void *parameters, struct wg_parameter where) {
+    if (where.form == WG_ABSENT)
+        return 0;
+    uint64_t value = *(const uint64_t *)((const char *)parameters + where.offset);
+    return where.form == WG_INDIRECT && value ? *(const uint64_t *)(value + where.inner_offset) : value;
+}
+
+// The id by which CUPTI's records of GPU work know this stream.
+static uint32_t stream_id(const struct CUpti_CallbackData *call, uint64_t stream, bool per_thread) {
+    // The lowest handles stand for default streams, which belong to a context or a thread.
+    uint64_t key = stream > 2 ? stream : (uint64_t)wg_thread.id << 32 | call->contextUid << 3 | per_thread << 2 | stream;
+    uint64_t generation = WG_LOAD(stream_generation) << 2 | 1;
+    uint32_t id = wg_cache_get(key, generation);
+    if (!id && wg_cupti.GetStreamIdEx(call->context, (void *)stream, per_thread, &id) == CUPTI_SUCCESS)
+        wg_cache_put(key, generation, id);
+    return id;
+}
+
+// Several modules can hold kernels of one name, so the recorder is told whose function this is.
+static void describe_function(void *handle, const char *symbol) {
+    uint64_t generation = WG_LOAD(wg_code_generation) << 2 | 2;
+    if (!handle || wg_cache_get((uintptr_t)handle, generation))
+        return;
+    void *module = NULL, *function = handle;
+    wg_thread.in_agent = true;
+    // A launch takes a CUfunction or a CUkernel.
+    if (!CALL(cuFuncGetModule, &module, handle) &&
+        !(CALL(cuKernelGetFunction, &function, handle) && CALL(cuFuncGetModule, &module, function)))
+        module = NULL;
+    if (!symbol && !(module && CALL(cuFuncGetName, &symbol, function)))
+        symbol = "";
+    wg_thread.in_agent = false;
+    struct wg_link link = {.from = (uintptr_t)handle, .to = (uintptr_t)module};
+    if (wg_write(WG_RECORD_CUDA_FUNCTION, &link, sizeof link, symbol, strlen(symbol)))
+        wg_cache_put((uintptr_t)handle, generation, 1);
+}
+
+static void on_enter(uint16_t api, const struct wg_driver_call *about, const struct CUpti_CallbackData *call) {
+    static bool named[1 << 16];
+    if (!WG_LOAD(named[api]) && wg_write_text(WG_RECORD_NAME, api, call->functionName))
+        WG_STORE(named[api], true);
+    struct wg_enter *enter = wg_begin(sizeof *enter);
+    if (!enter)
+        return;
+    enter->correlation = call->correlationId;
+    enter->api = api;
+    enter->kind = about->kind;
+    enter->time = wg_now();
+    wg_commit(enter, WG_RECORD_ENTER);
+}
+
+static void on_return(uint16_t api, const struct wg_driver_call *about, const struct CUpti_CallbackData *call) {
+    int64_t time = wg_now();
+    int32_t result = call->functionReturnValue ? *(const int32_t *)call->functionReturnValue : 0;
+    uint64_t handle = 0, bytes = 0;
+    uint32_t stream = 0, device = 0;
+    // The pointers of a failed call may be the reason that it failed.
+    if (result == CUDA_SUCCESS && about->kind != WG_CALL_OTHER) {
+        handle = parameter(call->functionParams, about->handle);
+        bytes = parameter(call->functionParams, about->bytes);
+        if (about->stream.form != WG_ABSENT)
+            stream = stream_id(call, parameter(call->functionParams, about->stream), about->per_thread_stream);
+        if (about->kind == WG_CALL_LAUNCH || about->kind == WG_CALL_ADD_NODE)
+            describe_function((void *)handle, about->kind == WG_CALL_LAUNCH ? call->symbolName : NULL);
+        if (call->context && (about->kind == WG_CALL_MAP || about->kind == WG_CALL_UNMAP))
+            wg_cupti.GetDeviceId(call->context, &device);
+    }
+    struct wg_return *record = wg_begin(sizeof *record);
+    if (record) {
+        record->time = time;
+        record->handle = handle;
+        record->bytes = bytes;
+        record->result = result;
+        record->stream = stream;
+        record->device = device;
+        record->api = api;
+        wg_commit(record, WG_RECORD_RETURN);
+    }
+    if (WG_LOAD(wg_flush_after_waits) &&
+        (about->kind == WG_CALL_SYNCHRONIZE || about->kind == WG_CALL_COPY || about->kind == WG_CALL_FREE))
+        wg_collect_activity(false);
+}
+
+static void describe_devices(void) {
+    static bool described;
+    int count = 0;
+    wg_thread.in_agent = true;
+    if (!__atomic_exchange_n(&described, true, __ATOMIC_RELAXED) && CALL(cuDeviceGetCount, &count)) {
+        for (int ordinal = 0; ordinal < count; ordinal++) {
+            struct wg_cuda_device device = {.ordinal = ordinal};
+            char name[256] = "";
+            (void)CALL(cuDeviceGetName, name, sizeof name - 1, ordinal);
+            (void)CALL(cuDeviceGetUuid_v2, device.uuid, ordinal);
+            (void)CALL(cuDeviceTotalMem_v2, &device.memory, ordinal);
+            for (size_t i = 0; i < WG_COUNT(device_attributes); i++)
+                (void)CALL(cuDeviceGetAttribute, &device.attributes[device_attributes[i]], device_attributes[i], ordinal);
+            wg_write(WG_RECORD_CUDA_DEVICE, &device, sizeof device, name, strlen(name));
+        }
+    }
+    wg_thread.in_agent = false;
+}
+
+static void describe_node(void *node, void *original) {
+    struct wg_link link = {0};
+    if (wg_cupti.GetGraphNodeId(node, &link.from) == CUPTI_SUCCESS &&
+        (!original || wg_cupti.GetGraphNodeId(original, &link.to) == CUPTI_SUCCESS))
+        wg_write(WG_RECORD_CUDA_NODE, &link, sizeof link, NULL, 0);
+}
+
+static void on_resource(uint32_t id, const struct CUpti_ResourceData *resource) {
+    const struct CUpti_ModuleResourceData *module = resource->resourceDescriptor;
+    const struct CUpti_GraphData *graph = resource->resourceDescriptor;
+    switch (id) {
+    case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+        describe_devices();
+        WG_ADD(stream_generation, 1);
+        break;
+    case CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING:
+        WG_ADD(stream_generation, 1);
+        break;
+    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+        wg_write_code(module->moduleId, module->pCubin, module->cubinSize);
+        break;
+    case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+        WG_ADD(wg_code_generation, 1);
+        wg_write_event(WG_RECORD_UNLOAD, module->moduleId, NULL, 0);
+        break;
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+        describe_node(graph->node, NULL);
+        break;
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
+        describe_node(graph->node, graph->originalNode);
+        break;
+    }
+}
+
+void wg_on_callback(void *unused, int domain, uint32_t id, const void *data) {
+    (void)unused;
+    static const struct wg_driver_call other;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+        on_resource(id, data);
+    } else if (domain == CUPTI_CB_DOMAIN_STATE) {
+        wg_cupti_check("CUPTI stopped", ((const struct CUpti_StateData *)data)->result);
+    } else if (!wg_thread.in_agent) {
+        const struct CUpti_CallbackData *call = data;
+        bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+        const struct wg_driver_call *about = is_driver && id < WG_COUNT(driver_calls) ? &driver_calls[id] : &other;
+        uint16_t api = id << 1 | is_driver;
+        if (call->callbackSite == CUPTI_API_ENTER)
+            on_enter(api, about, call);
+        else
+            on_return(api, about, call);
+    }
+}

@@ -1,0 +1,123 @@
+// The start of main, and every way in which a program ends itself.
+#include "agent.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef int main_function(int, char **, char **);
+typedef int start_function(main_function *, int, char **, void *, void *, void *, void *);
+
+static main_function *program_main;
+static struct {
+    void (*exit_now)(int) __attribute__((noreturn));
+    void (*quick_exit)(int) __attribute__((noreturn));
+    void (*abort)(void) __attribute__((noreturn));
+    void (*assert_fail)(const char *, const char *, unsigned, const char *) __attribute__((noreturn));
+    int (*kill)(pid_t, int);
+    int (*raise)(int);
+} next;
+
+static void record_exit(int status) {
+    if (getpid() != wg_session.pid)
+        return;
+    wg_cuda_flush();
+    wg_write_event(WG_RECORD_EXIT, status & 0xff, NULL, 0);
+}
+
+// Registered before the C library's own handlers, so it runs after every destructor.
+static void on_normal_exit(int status, void *unused) {
+    (void)unused;
+    // In a forked child, another thread may have held the loader's lock.
+    if (program_main && WG_LOAD(wg_ring.control)) {
+        if (wg_cuda_ran_untraced())
+            wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_NOT_INJECTED, NULL, 0);
+        if (wg_loaded_path("libhsa-runtime64"))
+            wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_AMD, NULL, 0);
+    }
+    record_exit(status);
+}
+
+static void forget_main(void) { program_main = NULL; }
+
+void wg_watch_exits(void) {
+    next.exit_now = wg_dlsym(RTLD_NEXT, "_exit");
+    next.quick_exit = wg_dlsym(RTLD_NEXT, "quick_exit");
+    next.abort = wg_dlsym(RTLD_NEXT, "abort");
+    next.assert_fail = wg_dlsym(RTLD_NEXT, "__assert_fail");
+    next.kill = wg_dlsym(RTLD_NEXT, "kill");
+    next.raise = wg_dlsym(RTLD_NEXT, "raise");
+    on_exit(on_normal_exit, NULL);
+    pthread_atfork(NULL, NULL, forget_main);
+}
+
+static int record_main(int argc, char **argv, char **envp) {
+    wg_write_event(WG_RECORD_MAIN, 1, NULL, 0);
+    int status = program_main(argc, argv, envp);
+    wg_write_event(WG_RECORD_MAIN, 0, NULL, 0);
+    return status;
+}
+
+WG_EXPORT int __libc_start_main(main_function *main, int argc, char **argv, void *init, void *fini,
+                                void *loader_fini, void *stack_end) {
+    // Another wrapper may call back into us; wrapping our own wrapper would recurse for ever.
+    static bool entered;
+    if (!entered && wg_attach()) {
+        program_main = main;
+        main = record_main;
+    }
+    start_function *start = entered ? wg_loaded_symbol("libc.so", __func__) : wg_dlsym(RTLD_NEXT, __func__);
+    entered = true;
+    return start(main, argc, argv, init, fini, loader_fini, stack_end);
+}
+
+WG_EXPORT void _exit(int status) {
+    wg_attach();
+    record_exit(status);
+    next.exit_now(status);
+}
+
+WG_EXPORT void _Exit(int status) { _exit(status); }
+
+WG_EXPORT void quick_exit(int status) {
+    wg_attach();
+    record_exit(status);
+    next.quick_exit(status);
+}
+
+WG_EXPORT void abort(void) {
+    wg_attach();
+    wg_cuda_flush();
+    next.abort();
+}
+
+WG_EXPORT void __assert_fail(const char *assertion, const char *file, unsigned line, const char *function) {
+    wg_attach();
+    wg_cuda_flush();
+    next.assert_fail(assertion, file, line, function);
+}
+
+// Python and shells answer Ctrl-C by restoring the default action and signalling themselves.
+static void flush_if_unhandled(int signal) {
+    int saved = errno;
+    struct sigaction action;
+    if (sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        wg_cuda_flush();
+    errno = saved;
+}
+
+WG_EXPORT int kill(pid_t pid, int signal) {
+    wg_attach();
+    if (pid == 0 || pid == getpid() || pid == -getpgrp())
+        flush_if_unhandled(signal);
+    return next.kill(pid, signal);
+}
+
+WG_EXPORT int raise(int signal) {
+    wg_attach();
+    flush_if_unhandled(signal);
+    return next.raise(signal);
+}

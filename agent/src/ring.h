@@ -1,0 +1,155 @@
+// What the agent and the recorder share. The recorder's Go types are generated from this file.
+//
+// Each process has one ring, which all its threads write. One order for all records means that a
+// name comes before its uses and a launch before its kernel, and that memory does not grow with threads.
+#pragma once
+
+#include <stdint.h>
+
+enum wg_layout {
+    WG_PROTOCOL = 1,
+    // The memory is the control block, then the data, then room for the last record to run past
+    // the data's end, so that no record is ever split.
+    WG_CONTROL_SIZE = 16384,
+    WG_MAX_CAPACITY = 16 << 20,
+    WG_MIN_CAPACITY = 256 << 10,
+    WG_MAX_RECORD = 65528,
+    WG_TOKEN_SIZE = 32,
+    WG_ANSWER_SIZE = 8192,
+};
+
+// The one message on the recorder's socket. The ring's descriptor comes with it.
+struct wg_hello {
+    uint32_t protocol;
+    int32_t parent;
+    int64_t time;
+    int32_t error; // errno, if no ring could be made
+    uint8_t token[WG_TOKEN_SIZE];
+};
+
+struct wg_control {
+    uint64_t head; // bytes ever reserved
+    uint8_t head_line[120];
+    uint64_t tail; // bytes ever consumed and zeroed
+    uint64_t heartbeat;
+    uint32_t closed;
+    uint32_t answered;
+    uint8_t tail_line[104];
+    uint64_t dropped;
+    uint64_t waits;
+    uint64_t wait_ns;
+    uint8_t answer[WG_ANSWER_SIZE]; // to WG_RECORD_CUPTI_REQUEST: paths, each ended by a zero
+};
+
+// A record's header is written twice: with its size when reserved, and with its type when complete.
+// The memory starts zeroed, so text needs no terminator written.
+struct wg_header {
+    uint16_t size; // of the whole record, a multiple of 8
+    uint16_t type;
+    int32_t thread;
+};
+
+// After each type: the fields of its struct wg_event that are used, and the bytes that follow it.
+enum wg_record {
+    WG_RECORD_BUSY,
+    WG_RECORD_ARGUMENTS,     // key: the size of the piece; a piece of the command line
+    WG_RECORD_VARIABLE,      // NAME=VALUE
+    WG_RECORD_THREAD,        // key: the thread; its name
+    WG_RECORD_LOST,          // this thread's last records were dropped
+    WG_RECORD_MAIN,          // key: 1 on entry, 0 on return
+    WG_RECORD_EXIT,          // key: the exit status
+    WG_RECORD_PROBLEM,       // key: enum wg_problem; details
+    WG_RECORD_NAME,          // key: what later records call it; the name
+    WG_RECORD_RUNTIME,       // key: its version; its name
+    WG_RECORD_PUSH,          // key: the domain; name, zero, domain name
+    WG_RECORD_POP,           // key: the domain
+    WG_RECORD_START,         // key: the range; name, zero, domain name
+    WG_RECORD_END,           // key: the range
+    WG_RECORD_MARK,          // name, zero, domain name
+    WG_RECORD_ENTER,         // struct wg_enter
+    WG_RECORD_RETURN,        // struct wg_return
+    WG_RECORD_DELIVERED,     // key: the time before which all launched work has been reported
+    WG_RECORD_CODE,          // struct wg_code; a piece of the code object
+    WG_RECORD_UNLOAD,        // key: the code object
+    WG_RECORD_LIBRARY,       // the path of a loaded library
+    WG_RECORD_CUPTI_REQUEST, // key: the driver's version
+    WG_RECORD_CUDA_DEVICE,   // struct wg_cuda_device; its name
+    WG_RECORD_CUDA_FUNCTION, // struct wg_link from a function to its module; its symbol
+    WG_RECORD_CUDA_NODE,     // struct wg_link from a new graph node to its original, if any
+    WG_RECORD_CUDA_ACTIVITY, // key: 1 if it was forced out; the start of CUPTI's record
+};
+
+enum wg_problem {
+    WG_PROBLEM_CUPTI_REFUSED, // why one copy could not be loaded
+    WG_PROBLEM_NO_CUPTI,
+    WG_PROBLEM_CUPTI_FAILED, // the function and its error
+    WG_PROBLEM_OWN_PROFILER,
+    WG_PROBLEM_NOT_INJECTED,
+    WG_PROBLEM_NO_ANSWER,
+    WG_PROBLEM_AMD,
+};
+
+enum wg_call {
+    WG_CALL_OTHER,
+    WG_CALL_LAUNCH,
+    WG_CALL_GRAPH_LAUNCH,
+    WG_CALL_COPY,
+    WG_CALL_FILL,
+    WG_CALL_ALLOCATE,
+    WG_CALL_FREE,
+    WG_CALL_MAP,
+    WG_CALL_UNMAP,
+    WG_CALL_SYNCHRONIZE,
+    WG_CALL_EVENT_RECORD,
+    WG_CALL_STREAM_WAIT,
+    WG_CALL_LOAD,
+    WG_CALL_ADD_NODE,
+};
+
+struct wg_event {
+    struct wg_header header;
+    int64_t time;
+    uint64_t key;
+};
+
+struct wg_enter {
+    struct wg_header header;
+    int64_t time;
+    uint32_t correlation;
+    uint16_t api;  // the key of its name
+    uint16_t kind; // enum wg_call
+};
+
+struct wg_return {
+    struct wg_header header;
+    int64_t time;
+    uint64_t handle; // the function, event, module or address that the call is about
+    uint64_t bytes;
+    int32_t result;
+    uint32_t stream;
+    uint32_t device;
+    uint16_t api;
+};
+
+struct wg_code {
+    struct wg_header header;
+    int64_t time;
+    uint64_t key;
+    uint64_t address;
+    uint64_t size;
+    uint64_t offset;
+};
+
+struct wg_link {
+    struct wg_header header;
+    uint64_t from;
+    uint64_t to;
+};
+
+struct wg_cuda_device {
+    struct wg_header header;
+    uint64_t memory;
+    uint8_t uuid[16];
+    int32_t ordinal;
+    int32_t attributes[127]; // by CUdevice_attribute
+};

@@ -1,0 +1,193 @@
+// Joining the recorder. Each process makes its own ring, hands it over on the recorder's socket and
+// keeps no descriptor, so it needs nothing from its parent but the environment.
+#include "agent.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/memfd.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#ifndef F_ADD_SEALS // older C libraries lack the names
+#define F_ADD_SEALS 1033
+#define F_SEAL_SHRINK 2
+#endif
+
+struct wg_session wg_session;
+
+static struct {
+    char socket[48];
+    char token[WG_TOKEN_SIZE + 1];
+    unsigned uid;
+    int pid;
+} recorder;
+
+static size_t memory_size(uint64_t capacity) { return WG_CONTROL_SIZE + capacity + WG_MAX_RECORD; }
+
+// Bare system calls here too: the C library's are cancellation points.
+static void close_descriptor(int fd) { syscall(SYS_close, fd); }
+
+// Returns a socket to the recorder, or -1 and errno.
+static int connect_recorder(void) {
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(recorder.socket);
+    memcpy(address.sun_path + 1, recorder.socket, length);
+    struct ucred peer;
+    socklen_t peer_size = sizeof peer;
+    int error = 0;
+    if (syscall(SYS_connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length) < 0)
+        error = errno;
+    // Anyone can take the name once the recorder is gone. A recorder in an outer user namespace has
+    // another id here, but is the owner of this namespace's root or of ourselves.
+    else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
+             (peer.uid != recorder.uid && peer.uid != geteuid() && peer.uid != 0))
+        error = ECONNREFUSED;
+    if (!error)
+        return fd;
+    close_descriptor(fd);
+    errno = error;
+    return -1;
+}
+
+bool wg_recorder_gone(void) {
+    // Each probe takes a place in the backlog of a recorder that is only stopped.
+    static int64_t probed;
+    if (wg_now() - WG_LOAD(probed) < WG_SECOND / 2)
+        return false;
+    WG_STORE(probed, wg_now());
+    int fd = connect_recorder();
+    if (fd >= 0)
+        close_descriptor(fd);
+    return fd < 0 && errno == ECONNREFUSED;
+}
+
+// Returns the ring's descriptor, or -1 and errno.
+static int make_ring(struct wg_control **control, uint64_t *capacity) {
+    // Growing a file past the limit would kill the program with SIGXFSZ.
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    for (*capacity = WG_MAX_CAPACITY; memory_size(*capacity) > limit.rlim_cur; *capacity /= 2) {
+        if (*capacity == WG_MIN_CAPACITY) {
+            errno = EFBIG;
+            return -1;
+        }
+    }
+    int fd = syscall(SYS_memfd_create, "warpglass-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -1;
+    size_t size = memory_size(*capacity);
+    if (ftruncate(fd, size) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+        (*control = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) != MAP_FAILED)
+        return fd;
+    close_descriptor(fd);
+    return -1;
+}
+
+static bool send_hello(int socket, int ring, int error) {
+    struct wg_hello hello = {.protocol = WG_PROTOCOL, .parent = getppid(), .time = wg_now(), .error = error};
+    memcpy(hello.token, recorder.token, WG_TOKEN_SIZE);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof ring)];
+    } rights = {.bytes = {0}};
+    rights.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof ring), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&rights.header), &ring, sizeof ring);
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&hello, sizeof hello},
+        .msg_iovlen = 1,
+        .msg_control = ring < 0 ? NULL : &rights,
+        .msg_controllen = ring < 0 ? 0 : sizeof rights,
+    };
+    return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) > 0;
+}
+
+// The recorder masks secrets and keeps only the variables that it documents.
+static void describe_process(void) {
+    int fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        char piece[2048];
+        for (long size; (size = syscall(SYS_read, fd, piece, sizeof piece)) > 0;)
+            wg_write_event(WG_RECORD_ARGUMENTS, size, piece, size);
+        close_descriptor(fd);
+    }
+    for (char **variable = environ; variable && *variable; variable++)
+        wg_write_text(WG_RECORD_VARIABLE, 0, *variable);
+}
+
+static void join(void) {
+    if (!wg_session.children && getppid() != recorder.pid)
+        return;
+    int socket = connect_recorder();
+    if (socket < 0)
+        return;
+    struct wg_control *control = NULL;
+    uint64_t capacity;
+    int ring = make_ring(&control, &capacity);
+    bool sent = send_hello(socket, ring, ring < 0 ? errno : 0);
+    close_descriptor(socket);
+    if (ring < 0)
+        return;
+    close_descriptor(ring);
+    if (!sent) {
+        munmap(control, memory_size(capacity));
+        return;
+    }
+    wg_session.pid = getpid();
+    WG_STORE(control->heartbeat, wg_now());
+    wg_open_ring(control, capacity);
+    describe_process();
+}
+
+static void join_after_fork(void) {
+    int saved = errno;
+    wg_cuda_forked();
+    if (wg_ring.control) {
+        munmap(wg_ring.control, memory_size(wg_ring.capacity));
+        wg_ring.control = NULL;
+        if (wg_session.children)
+            join();
+    }
+    errno = saved;
+}
+
+static void attach_once(void) {
+    Dl_info self;
+    wg_session.agent_path = dladdr(&wg_session, &self) ? self.dli_fname : "";
+    wg_watch_exits();
+    wg_watch_children();
+
+    const char *value = getenv("WARPGLASS_SESSION");
+    int all_calls, children;
+    if (!value || sscanf(value, "%47[^,],%32[^,],%u,%d,%d,%d", recorder.socket, recorder.token, &recorder.uid,
+                         &recorder.pid, &all_calls, &children) != 6)
+        return;
+    snprintf(wg_session.variable, sizeof wg_session.variable, "WARPGLASS_SESSION=%s", value);
+    wg_session.all_calls = all_calls;
+    wg_session.children = children;
+    pthread_atfork(NULL, NULL, join_after_fork);
+    join();
+}
+
+bool wg_attach(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved = errno;
+    pthread_once(&once, attach_once);
+    errno = saved;
+    return WG_LOAD(wg_ring.control) != NULL;
+}
+
+__attribute__((constructor)) static void attach_on_load(void) { wg_attach(); }
+
+// AddressSanitizer otherwise stops any program that has a preloaded library ahead of its runtime.
+WG_EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }

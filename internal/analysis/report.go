@@ -1,0 +1,156 @@
+// Package analysis computes every figure that warpglass shows, once for all formats.
+package analysis
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+// Filter selects the events of a report. Its zero value selects all.
+type Filter struct {
+	// From and To are times since the trace began; a To of 0 means its end.
+	// An event belongs to the window that it starts in. Busy time is cut at the window's edges.
+	From, To time.Duration
+	Devices  []int32 // by index; this selects GPU work only
+	PIDs     []int32
+	// Range selects the ranges of this name, and all that was called or launched inside them.
+	Range string
+	// Kernels leaves only the matching kernels as GPU work.
+	Kernels *regexp.Regexp
+}
+
+// Report is the summary of a trace. Its times count from when the trace began.
+type Report struct {
+	// Complete means that nothing is known to be missing.
+	Complete bool `json:"complete"`
+	Live     bool `json:"live"`
+	// Problems says what is missing and why, one sentence each.
+	Problems []string `json:"problems"`
+	Dropped  int64    `json:"dropped"`
+	Invalid  int64    `json:"invalid"`
+	Waits    int64    `json:"waits"`
+	WaitTime int64    `json:"wait_ns"`
+	Gaps     []Gap    `json:"gaps"`
+	// UsedGPU means that a process started a GPU driver, whether or not its work could be traced.
+	UsedGPU bool `json:"used_gpu"`
+
+	Command  []string  `json:"command"`
+	Started  time.Time `json:"started"`
+	Duration int64     `json:"duration_ns"`
+
+	Processes   []Process    `json:"processes"`
+	Devices     []Device     `json:"devices"`
+	Kernels     []Kernel     `json:"kernels"` // this list and the next three are by total time
+	Copies      []Copy       `json:"copies"`
+	Calls       []Call       `json:"calls"`
+	Ranges      []Range      `json:"ranges"`
+	Memory      []Memory     `json:"memory"`
+	CodeObjects []CodeObject `json:"code_objects"`
+	Unfinished  []Unfinished `json:"unfinished"`
+}
+
+// Gap is the time from which some of a process's work is missing.
+type Gap struct {
+	PID    int32  `json:"pid"`
+	Start  int64  `json:"start_ns"`
+	Reason string `json:"reason"`
+}
+
+// Process is one recorded process.
+type Process struct {
+	PID         int32           `json:"pid"`
+	Parent      int32           `json:"parent_pid"`
+	Argv        []string        `json:"argv"`
+	Rank        *int32          `json:"rank"`
+	Host        string          `json:"host"`
+	Environment []string        `json:"environment"`
+	Start       int64           `json:"start_ns"`
+	End         int64           `json:"end_ns"`
+	Ending      trace.Ending    `json:"ending"`
+	Status      int32           `json:"status"`
+	Runtimes    []trace.Runtime `json:"runtimes"`
+}
+
+// Device is a GPU that did work. Its span runs from its first work to its last, within the filter's window.
+type Device struct {
+	trace.Device
+	Host string `json:"host"`
+	Span int64  `json:"span_ns"`
+	Busy int64  `json:"busy_ns"` // the union of its kernels, copies and fills
+	Idle int64  `json:"idle_ns"`
+}
+
+// Kernel is all runs of the kernels with one symbol.
+type Kernel struct {
+	Timing
+	Symbol    string   `json:"symbol"`
+	Demangled string   `json:"demangled"`
+	InGraphs  int64    `json:"graph_calls"`
+	Code      []string `json:"code"` // the URIs of the code objects that it ran from
+}
+
+// Copy is all copies or fills of one direction and kind of host memory.
+type Copy struct {
+	Timing
+	Bytes     int64 `json:"bytes"`
+	Bandwidth int64 `json:"bytes_per_second"` // while copying
+}
+
+// Launched is the GPU work that something caused, whenever that work ran.
+type Launched struct {
+	Kernels int64 `json:"kernels"`
+	Copies  int64 `json:"copies"`
+	GPUTime int64 `json:"gpu_ns"` // the sum of their durations
+}
+
+// Call is all calls of one function.
+type Call struct {
+	Timing
+	Kind   trace.CallKind `json:"kind"`
+	Errors int64          `json:"errors"`
+	Launched
+}
+
+// Range is all ranges or marks with one name.
+type Range struct {
+	Timing
+	Domain string `json:"domain"`
+	Mark   bool   `json:"mark"`
+	Launched
+}
+
+// Memory is all allocations of one kind of memory.
+type Memory struct {
+	Name        string `json:"name"`
+	Allocations int64  `json:"allocations"`
+	Allocated   int64  `json:"allocated_bytes"`
+	Frees       int64  `json:"frees"`
+	Freed       int64  `json:"freed_bytes"`
+}
+
+// CodeObject is one load of GPU code.
+type CodeObject struct {
+	URI        string `json:"uri"`
+	LoadedFrom string `json:"loaded_from"`
+	Target     string `json:"target"`
+	Size       int64  `json:"size"`
+	PID        int32  `json:"pid"`
+	Start      int64  `json:"start_ns"`
+	LoadBase   uint64 `json:"load_base"`
+	LoadSize   int64  `json:"load_size"`
+	LoadDelta  int64  `json:"load_delta"`
+}
+
+// Unfinished is a call, range or kernel that was not seen to end.
+type Unfinished struct {
+	PID     int32                `json:"pid"`
+	Thread  int32                `json:"thread"`
+	Kind    trace.UnfinishedKind `json:"kind"`
+	Name    string               `json:"name"`
+	Start   int64                `json:"start_ns"`
+	Elapsed int64                `json:"elapsed_ns"`
+	Stream  int32                `json:"stream,omitempty"`
+	Count   int64                `json:"count,omitempty"` // of the launches outstanding on that stream
+}

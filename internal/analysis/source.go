@@ -1,0 +1,179 @@
+package analysis
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/symbol"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// source is one recorder, with its ids resolved to the totals that all recorders share.
+type source struct {
+	*trace.Recorder
+	offset int64 // from its clock to the time since the trace began
+
+	// Indexed by id. Place 0 stands for every id that is unknown.
+	processes byID[bool] // selected
+	devices   byID[*deviceTotals]
+	functions byID[functionUse]
+	apis      byID[*callTotals]
+	scopes    byID[scopeUse]
+}
+
+type functionUse struct {
+	totals *kernelTotals // nil if not selected
+	ran    bool
+}
+
+type scopeUse struct {
+	totals   *rangeTotals
+	parent   int32
+	selected bool
+	launched Launched
+}
+
+type byID[T any] []T
+
+// maxID leaves room for the ids of rows that damage took, and none for an absurd one.
+func maxID(rows int) int { return rows + 1<<17 }
+
+func newByID[T any, R trace.Entity](rows trace.Index[R], id func(*R) int32, value func(*R) T, unknown T) byID[T] {
+	values := byID[T]{unknown}
+	for i := range rows {
+		if n := int(id(&rows[i])); n > 0 && n <= maxID(len(rows)) {
+			for len(values) < n {
+				values = append(values, unknown)
+			}
+			values = append(values, value(&rows[i]))
+		}
+	}
+	return values
+}
+
+func (values byID[T]) at(id int32) *T {
+	if uint(id) >= uint(len(values)) {
+		id = 0
+	}
+	return &values[id]
+}
+
+const unknownName = "(unknown)"
+
+func get[K comparable, V any](totals map[K]*V, key K) *V {
+	if totals[key] == nil {
+		totals[key] = new(V)
+	}
+	return totals[key]
+}
+
+// addSource aligns recorders by the wall clock, except that those of one host already share a clock.
+func (s *summary) addSource(r *trace.Recorder) {
+	src := &source{Recorder: r, offset: int64(r.Start.Wall.Sub(s.trace.Recorders[0].Start.Wall)) - r.Start.Time}
+	for _, other := range s.sources {
+		if drift := other.offset - src.offset; other.Host == r.Host && max(drift, -drift) < 1e9 {
+			src.offset = other.offset
+			break
+		}
+	}
+	s.sources = append(s.sources, src)
+
+	f := s.filter
+	src.processes = newByID(r.Processes, func(p *trace.Process) int32 { return p.ID },
+		func(p *trace.Process) bool { return f.selectsPID(p.PID) }, len(f.PIDs) == 0)
+
+	device := func(d *trace.Device) *deviceTotals {
+		if len(f.Devices) > 0 && !slices.Contains(f.Devices, d.Index) {
+			return nil
+		}
+		totals := get(s.devices, d.UUID)
+		if totals.Name == "" {
+			totals.Device = Device{Device: *d, Host: r.Host}
+		}
+		return totals
+	}
+	src.devices = newByID(r.Devices, func(d *trace.Device) int32 { return d.ID }, device, device(&trace.Device{Index: -1, Name: unknownName}))
+
+	function := func(fn *trace.Function) functionUse {
+		if f.Kernels != nil && !f.Kernels.MatchString(fn.Symbol) && !f.Kernels.MatchString(symbol.Demangle(fn.Symbol)) {
+			return functionUse{}
+		}
+		return functionUse{totals: get(s.kernels, fn.Symbol)}
+	}
+	src.functions = newByID(r.Functions, func(fn *trace.Function) int32 { return fn.ID }, function, function(&trace.Function{Symbol: unknownName}))
+
+	src.apis = newByID(r.APIs, func(api *trace.API) int32 { return api.ID }, func(api *trace.API) *callTotals {
+		totals := get(s.calls, api.Name)
+		totals.kind = api.Kind
+		return totals
+	}, get(s.calls, unknownName))
+
+	src.scopes = newByID(r.Scopes, func(scope *trace.Scope) int32 { return scope.ID }, func(scope *trace.Scope) scopeUse {
+		use := scopeUse{totals: get(s.ranges, rangeName{scope.Name, scope.Domain})}
+		use.selected = f.Range == scope.Name || scope.Domain != "" && f.Range == scope.Domain+":"+scope.Name
+		s.foundRange = s.foundRange || use.selected
+		if scope.Parent > 0 && scope.Parent < scope.ID {
+			use.parent = scope.Parent
+		}
+		return use
+	}, scopeUse{})
+	for i := range src.scopes {
+		scope := &src.scopes[i]
+		scope.selected = scope.selected || f.Range == "" || src.scopes[scope.parent].selected
+	}
+}
+
+func (f *Filter) selectsPID(pid int32) bool { return len(f.PIDs) == 0 || slices.Contains(f.PIDs, pid) }
+
+// checkFilter refuses a filter that names something which the trace lacks, as an empty report would mislead.
+func (s *summary) checkFilter() error {
+	var pids, devices []int32
+	for _, src := range s.sources {
+		for _, p := range src.Processes {
+			pids = append(pids, p.PID)
+		}
+		for _, d := range src.Devices {
+			devices = append(devices, d.Index)
+		}
+	}
+	for _, c := range []struct {
+		what           string
+		wanted, actual []int32
+	}{{"process", s.filter.PIDs, pids}, {"device", s.filter.Devices, devices}} {
+		for _, wanted := range c.wanted {
+			if !slices.Contains(c.actual, wanted) {
+				return fmt.Errorf("the trace has no %s %d; it has %s", c.what, wanted, some(c.actual))
+			}
+		}
+	}
+	if s.filter.Range != "" && !s.foundRange {
+		var names []string
+		for name := range maps.Keys(s.ranges) {
+			names = append(names, fmt.Sprintf("%q", name.name))
+		}
+		return fmt.Errorf("the trace has no range named %q; it has %s", s.filter.Range, some(names))
+	}
+	if s.filter.Kernels != nil && len(s.kernels) == 0 {
+		return fmt.Errorf("no kernel in the trace matches %q", s.filter.Kernels)
+	}
+	return nil
+}
+
+// some lists a few of the values.
+func some[T int32 | string](values []T) string {
+	slices.Sort(values)
+	values = slices.Compact(values)
+	if len(values) == 0 {
+		return "none"
+	}
+	var words []string
+	for _, value := range values[:min(len(values), 10)] {
+		words = append(words, fmt.Sprint(value))
+	}
+	if len(values) > len(words) {
+		words = append(words, "…")
+	}
+	return strings.Join(words, ", ")
+}

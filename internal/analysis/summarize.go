@@ -1,0 +1,177 @@
+package analysis
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/symbol"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// summary is a report in the making.
+type summary struct {
+	trace    *trace.Trace
+	filter   *Filter
+	from, to int64
+	whole    bool
+	sources  []*source
+
+	devices map[string]*deviceTotals // by UUID
+	kernels map[string]*kernelTotals // by symbol
+	copies  map[copyName]*copyTotals
+	calls   map[string]*callTotals
+	ranges  map[rangeName]*rangeTotals
+	memory  map[trace.MemoryKind]*Memory
+
+	foundRange bool
+	damage     []error
+}
+
+// Summarize reads a trace once. Damage is reported as a problem; the error is for a filter that selects nothing.
+func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
+	s := &summary{
+		trace: t, filter: &filter, from: cmp.Or(int64(filter.From), math.MinInt64), to: cmp.Or(int64(filter.To), math.MaxInt64),
+		whole:   filter.From == 0 && filter.To == 0,
+		devices: map[string]*deviceTotals{}, kernels: map[string]*kernelTotals{}, copies: map[copyName]*copyTotals{},
+		calls: map[string]*callTotals{}, ranges: map[rangeName]*rangeTotals{}, memory: map[trace.MemoryKind]*Memory{},
+	}
+	for _, recorder := range t.Recorders {
+		s.addSource(recorder)
+	}
+	if err := s.checkFilter(); err != nil {
+		return nil, err
+	}
+	s.scan()
+
+	report := &Report{Command: t.Recorders[0].Command, Started: t.Recorders[0].Start.Wall}
+	report.Devices, report.Kernels, report.Copies = s.deviceRows(), s.kernelRows(), s.copyRows()
+	report.Calls, report.Ranges, report.Memory = s.callRows(), s.rangeRows(), s.memoryRows()
+	s.describe(report)
+	return report, nil
+}
+
+func byTotal(a, b *Timing) int {
+	return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(b.Calls, a.Calls), strings.Compare(a.Name, b.Name))
+}
+
+func (s *summary) deviceRows() []Device {
+	rows := []Device{}
+	for _, totals := range s.devices {
+		if totals.worked {
+			totals.busy.settle(math.MaxInt64)
+			totals.Busy = totals.busy.settled
+			totals.Span = max(0, min(totals.last, s.to)-max(totals.first, s.from))
+			totals.Idle = totals.Span - totals.Busy
+			rows = append(rows, totals.Device)
+		}
+	}
+	slices.SortFunc(rows, func(a, b Device) int {
+		return cmp.Or(strings.Compare(a.Host, b.Host), cmp.Compare(a.Index, b.Index), strings.Compare(a.UUID, b.UUID))
+	})
+	return rows
+}
+
+func (s *summary) kernelRows() []Kernel {
+	code := map[*kernelTotals][]string{}
+	for _, src := range s.sources {
+		for _, function := range src.Functions {
+			if use, object := src.functions.at(function.ID), src.CodeObjects.Get(function.CodeObject); use.ran && object != nil {
+				code[use.totals] = append(code[use.totals], s.codeURI(object))
+			}
+		}
+	}
+	// Names are chosen among all the trace's kernels, so that a filter does not change them.
+	var symbols []string
+	for _, src := range s.sources {
+		for _, function := range src.Functions {
+			symbols = append(symbols, function.Symbol)
+		}
+	}
+	symbols = append(symbols, unknownName)
+	slices.Sort(symbols)
+	symbols = slices.Compact(symbols)
+
+	rows := []Kernel{}
+	for i, name := range symbol.ShortNames(symbols) {
+		if totals := s.kernels[symbols[i]]; totals != nil && totals.count > 0 {
+			uris := append([]string{}, code[totals]...)
+			slices.Sort(uris)
+			rows = append(rows, Kernel{totals.timing(name), symbols[i], symbol.Demangle(symbols[i]), totals.inGraphs, slices.Compact(uris)})
+		}
+	}
+	slices.SortFunc(rows, func(a, b Kernel) int { return byTotal(&a.Timing, &b.Timing) })
+	return rows
+}
+
+func (s *summary) copyRows() []Copy {
+	rows := []Copy{}
+	for name, totals := range s.copies {
+		row := Copy{Timing: totals.timing(name.direction.String()), Bytes: totals.bytes}
+		if name.host != trace.UnknownMemory {
+			row.Name += " (" + name.host.String() + ")"
+		}
+		if row.Total > 0 {
+			row.Bandwidth = int64(float64(row.Bytes) * 1e9 / float64(row.Total))
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, func(a, b Copy) int { return byTotal(&a.Timing, &b.Timing) })
+	return rows
+}
+
+func (s *summary) callRows() []Call {
+	rows := []Call{}
+	for name, totals := range s.calls {
+		if totals.count > 0 {
+			rows = append(rows, Call{totals.timing(name), totals.kind, totals.errors, totals.launched})
+		}
+	}
+	slices.SortFunc(rows, func(a, b Call) int { return byTotal(&a.Timing, &b.Timing) })
+	return rows
+}
+
+func (s *summary) rangeRows() []Range {
+	// Work counts for every range around its launch, and once for a name that is nested in itself.
+	for _, src := range s.sources {
+		for i := range src.scopes {
+			inner := &src.scopes[i]
+			if inner.launched == (Launched{}) {
+				continue
+			}
+			for scope := inner; scope.totals != nil; scope = &src.scopes[scope.parent] {
+				if scope.selected && scope.totals.credited != inner {
+					scope.totals.credited = inner
+					scope.totals.launched.add(inner.launched)
+				}
+			}
+		}
+	}
+	rows := make([]Range, 0, len(s.ranges))
+	for name, totals := range s.ranges {
+		if totals.count > 0 || totals.launched != (Launched{}) {
+			rows = append(rows, Range{Timing: totals.timing(name.name), Domain: name.domain, Launched: totals.launched})
+		}
+		if totals.marks > 0 {
+			rows = append(rows, Range{Timing: Timing{Name: name.name, Calls: totals.marks}, Domain: name.domain, Mark: true})
+		}
+	}
+	slices.SortFunc(rows, func(a, b Range) int {
+		if order := byTotal(&a.Timing, &b.Timing); order != 0 {
+			return order
+		}
+		return strings.Compare(a.Domain, b.Domain)
+	})
+	return rows
+}
+
+func (s *summary) memoryRows() []Memory {
+	rows := []Memory{}
+	for _, kind := range slices.Sorted(maps.Keys(s.memory)) {
+		s.memory[kind].Name = kind.String()
+		rows = append(rows, *s.memory[kind])
+	}
+	return rows
+}

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warpglass/warpglass/internal/doctor"
+	"github.com/warpglass/warpglass/internal/output"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show which drivers, runtimes and tools were found, and what to install",
+		Args:  cobra.NoArgs,
+	}
+	format := formatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		checks := doctor.Run()
+		err := output.List(cmd.OutOrStdout(), *format, []output.Column[doctor.Check]{
+			output.Left("CHECK", func(c *doctor.Check) string { return c.Name }),
+			output.Left("STATUS", func(c *doctor.Check) string { return string(c.Status) }),
+			output.Left("DETAIL", func(c *doctor.Check) string { return c.Detail }),
+		}, checks)
+		if err == nil && slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Broken }) {
+			return exitStatus(exitFailure)
+		}
+		return err
+	}
+	return cmd
+}

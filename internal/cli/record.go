@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warpglass/warpglass/internal/analysis"
+	"github.com/warpglass/warpglass/internal/output"
+	"github.com/warpglass/warpglass/internal/record"
+	"github.com/warpglass/warpglass/trace"
+)
+
+func recordCommand() *cobra.Command {
+	var options record.Options
+	cmd := &cobra.Command{
+		Use:   "record [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Run a program, record its GPU work and print a summary",
+		Long: "Run a program and its children unmodified, write their GPU work to a trace folder,\n" +
+			"and print a summary to standard error. record ends as the program did.",
+		Example: "  warpglass record -- python train.py\n  warpglass record -o run --calls all -- ./solver input.dat",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name the program to record, as in: warpglass record -- python train.py")
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVarP(&options.Dir, "output", "o", "", "write the trace to this new or empty `folder` (default warpglass-DATE-TIME)")
+	calls := flags.String("calls", "default", "`which` calls to record: default (those that launch, copy, allocate or wait) or all")
+	flags.BoolVar(&options.NoChildren, "no-children", false, "record only the program's own process")
+	flags.BoolVar(&options.WaitChildren, "wait-children", false, "go on until every recorded process has ended, daemons too")
+	quiet := flags.BoolP("quiet", "q", false, "print no summary")
+	format := formatFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch strings.ToLower(strings.TrimSpace(*calls)) {
+		case "all":
+			options.AllCalls = true
+		case "default":
+		default:
+			return misuse{fmt.Errorf("--calls is default or all, not %q", *calls)}
+		}
+		if flags.Changed("output") && options.Dir == "" {
+			return misuse{errors.New("--output names no folder")}
+		}
+		options.Command = args
+		return runRecord(cmd, options, *quiet, *format)
+	}
+	return cmd
+}
+
+func runRecord(cmd *cobra.Command, options record.Options, quiet bool, format output.Format) error {
+	options.Version = version()
+	options.Warn = func(message string) { warn(cmd, "%s", message) }
+	result, err := record.Run(options)
+	if start, ok := errors.AsType[*record.StartError](err); ok {
+		warn(cmd, "%v", err)
+		return exitStatus(start.Status)
+	} else if err != nil {
+		return err
+	}
+	if result.WriteErr != nil {
+		warn(cmd, "the trace is incomplete: %v", result.WriteErr)
+	}
+	if !quiet {
+		if err := printSummary(cmd.ErrOrStderr(), result.Dir, result.Dir, format); err != nil {
+			warn(cmd, "%v", err)
+		}
+	}
+	return exitStatus(record.DieLike(result.Status))
+}
+
+func printSummary(w io.Writer, dir, shownAs string, format output.Format) error {
+	t, err := trace.Open(dir)
+	if err != nil {
+		return err
+	}
+	report, err := analysis.Summarize(t, analysis.Filter{})
+	if err != nil {
+		return err
+	}
+	if format == output.Table {
+		fmt.Fprintln(w) // the program's last line may be unfinished
+	}
+	return printReport(w, format, report, reportView{dir: shownAs, top: summaryRows})
+}

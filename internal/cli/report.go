@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warpglass/warpglass/internal/analysis"
+	"github.com/warpglass/warpglass/internal/output"
+	"github.com/warpglass/warpglass/trace"
+)
+
+const summaryRows = 10
+
+func reportCommand() *cobra.Command {
+	var filter analysis.Filter
+	cmd := &cobra.Command{
+		Use:     "report [flags] TRACE",
+		Short:   "Sum up a trace: busy time, kernels, copies, calls and ranges",
+		Example: "  warpglass report run\n  warpglass report run --range step --from 2s --top 30\n  warpglass report run --format json",
+		Args:    cobra.ExactArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.Var((*sinceStart)(&filter.From), "from", "leave out what starts before this `time` since the trace began, such as 1.5s")
+	flags.Var((*sinceStart)(&filter.To), "to", "leave out what starts from this `time` on")
+	devices := flags.StringSlice("device", nil, "only the GPU work on these `indexes`")
+	pids := flags.StringSlice("pid", nil, "only these `processes`")
+	flags.StringVar(&filter.Range, "range", "", "only what was called or launched inside ranges with this `name`")
+	kernels := flags.StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
+	top := flags.Int("top", 2*summaryRows, "`rows` in each table, or 0 for all; JSON and CSV have all")
+	format := formatFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if filter.Devices, err = numbers("--device", *devices); err != nil {
+			return err
+		}
+		if filter.PIDs, err = numbers("--pid", *pids); err != nil {
+			return err
+		}
+		if *kernels != "" {
+			if filter.Kernels, err = regexp.Compile(*kernels); err != nil {
+				return misuse{fmt.Errorf("--kernel: %w", err)}
+			}
+		}
+		if flags.Changed("to") && filter.To <= filter.From {
+			return misuse{errors.New("--to must be later than --from")}
+		}
+		if *top < 0 {
+			return misuse{errors.New("--top cannot be negative")}
+		}
+		t, err := trace.Open(args[0])
+		if err != nil {
+			return err
+		}
+		report, err := analysis.Summarize(t, filter)
+		if err != nil {
+			return err
+		}
+		filtered := filter.From+filter.To > 0 || len(filter.Devices)+len(filter.PIDs) > 0 || filter.Range != "" || filter.Kernels != nil
+		return printReport(cmd.OutOrStdout(), *format, report, reportView{dir: args[0], top: *top, filtered: filtered})
+	}
+	return cmd
+}
+
+// sinceStart is a time as a report prints it or as Go writes it.
+type sinceStart time.Duration
+
+func (s *sinceStart) Type() string { return "time" }
+
+func (s *sinceStart) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (s *sinceStart) Set(text string) error {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d < 0 {
+		return errors.New("give a time since the trace began with its unit, such as 1.5s or 200ms")
+	}
+	*s = sinceStart(d)
+	return nil
+}
+
+// numbers also takes a device as PyTorch or a report names it.
+func numbers(flag string, values []string) ([]int32, error) {
+	var parsed []int32
+	for _, value := range values {
+		digits := strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(value)), "cuda:"), "gpu")
+		n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 32)
+		if err != nil {
+			return nil, misuse{fmt.Errorf("%s takes numbers, not %q", flag, value)}
+		}
+		parsed = append(parsed, int32(n))
+	}
+	return parsed, nil
+}
+
+func printReport(w io.Writer, format output.Format, report *analysis.Report, view reportView) error {
+	switch format {
+	case output.JSON:
+		return output.Document(w, report)
+	case output.CSV:
+		return output.WriteCSV(w, flatten(report))
+	}
+	return view.print(w, report)
+}
+
+// flatRow is a row of any of a report's tables.
+type flatRow struct {
+	Section string `json:"section"`
+	analysis.Timing
+	GPUTime *int64 `json:"gpu_ns"`
+	Bytes   *int64 `json:"bytes"`
+}
+
+func flatten(report *analysis.Report) []flatRow {
+	var rows []flatRow
+	for _, problem := range report.Problems {
+		rows = append(rows, flatRow{Section: "problem", Timing: analysis.Timing{Name: problem}})
+	}
+	if report.Invalid > 0 {
+		rows = append(rows, flatRow{Section: "problem", Timing: analysis.Timing{Name: "invalid records", Calls: report.Invalid}})
+	}
+	for _, d := range report.Devices {
+		rows = append(rows, flatRow{Section: "device", Timing: analysis.Timing{Name: fmt.Sprintf("%d %s", d.Index, d.Name), Total: d.Span}, GPUTime: &d.Busy})
+	}
+	for _, k := range report.Kernels {
+		rows = append(rows, flatRow{Section: "kernel", Timing: k.Timing, GPUTime: &k.Total})
+	}
+	for _, c := range report.Copies {
+		rows = append(rows, flatRow{Section: "copy", Timing: c.Timing, GPUTime: &c.Total, Bytes: &c.Bytes})
+	}
+	for _, c := range report.Calls {
+		rows = append(rows, flatRow{Section: "call", Timing: c.Timing, GPUTime: &c.GPUTime})
+	}
+	for _, r := range report.Ranges {
+		row := flatRow{Section: "range", Timing: r.Timing, GPUTime: &r.GPUTime}
+		if row.Name = rangeLabel(&r); r.Mark {
+			row.Section = "mark"
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/analysis"
+	"github.com/warpglass/warpglass/internal/output"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// reportView says how a report is shown on a terminal.
+type reportView struct {
+	dir      string
+	top      int
+	filtered bool
+}
+
+func (v reportView) print(out io.Writer, r *analysis.Report) error {
+	w := bufio.NewWriter(out)
+	v.printHeading(w, r)
+
+	printSection(w, "unfinished things", v.top, r.Unfinished,
+		output.Right("FOR", func(u *analysis.Unfinished) string { return output.Duration(u.Elapsed) }),
+		output.Right("PID", func(u *analysis.Unfinished) string { return strconv.Itoa(int(u.PID)) }),
+		output.Right("THREAD", func(u *analysis.Unfinished) string { return strconv.Itoa(int(u.Thread)) }),
+		output.Left("UNFINISHED", func(u *analysis.Unfinished) string {
+			if u.Kind == trace.UnfinishedKernel {
+				return fmt.Sprintf("kernel %s, the first of %s on stream %d", u.Name, output.Count(u.Count), u.Stream)
+			}
+			return string(u.Kind) + " " + u.Name
+		}))
+
+	manyHosts := slices.ContainsFunc(r.Devices, func(d analysis.Device) bool { return d.Host != r.Devices[0].Host })
+	printSection(w, "devices", 0, r.Devices,
+		output.Right("BUSY", func(d *analysis.Device) string { return output.Duration(d.Busy) }),
+		output.Right("SHARE", func(d *analysis.Device) string { return output.Percent(d.Busy, d.Span) }),
+		output.Right("IDLE", func(d *analysis.Device) string { return output.Duration(d.Idle) }),
+		output.Left("GPU, FROM ITS FIRST WORK TO ITS LAST", func(d *analysis.Device) string {
+			name := fmt.Sprintf("%d: %s (%s)", d.Index, d.Name, d.Target)
+			if manyHosts {
+				name += " on " + d.Host
+			}
+			return name
+		}))
+
+	var kernelTime int64
+	for _, kernel := range r.Kernels {
+		kernelTime += kernel.Total
+	}
+	printSection(w, "kernels", v.top, r.Kernels, timingColumns(func(k *analysis.Kernel) *analysis.Timing { return &k.Timing },
+		output.Right("SHARE", func(k *analysis.Kernel) string { return output.Percent(k.Total, kernelTime) }),
+		output.Left("KERNEL", func(k *analysis.Kernel) string { return k.Name }))...)
+
+	printSection(w, "copies", v.top, r.Copies,
+		output.Right("TOTAL", func(c *analysis.Copy) string { return output.Duration(c.Total) }),
+		output.Right("COUNT", func(c *analysis.Copy) string { return output.Count(c.Calls) }),
+		output.Right("BYTES", func(c *analysis.Copy) string { return output.Bytes(c.Bytes) }),
+		output.Right("BANDWIDTH", func(c *analysis.Copy) string { return output.Bandwidth(float64(c.Bandwidth)) }),
+		output.Left("COPY", func(c *analysis.Copy) string { return c.Name }))
+
+	printSection(w, "calls", v.top, r.Calls, timingColumns(func(c *analysis.Call) *analysis.Timing { return &c.Timing },
+		output.Right("GPU TIME", func(c *analysis.Call) string { return launchedTime(c.Launched) }),
+		output.Left("CALL", func(c *analysis.Call) string {
+			if c.Errors > 0 {
+				return fmt.Sprintf("%s (%s did not return success)", c.Name, output.Count(c.Errors))
+			}
+			return c.Name
+		}))...)
+
+	printSection(w, "ranges", v.top, r.Ranges, timingColumns(func(r *analysis.Range) *analysis.Timing { return &r.Timing },
+		output.Right("GPU TIME", func(r *analysis.Range) string { return launchedTime(r.Launched) }),
+		output.Left("RANGE", func(r *analysis.Range) string {
+			if r.Mark {
+				return rangeLabel(r) + " (mark)"
+			}
+			return rangeLabel(r)
+		}))...)
+
+	v.printFooter(w, r)
+	return w.Flush()
+}
+
+func (v reportView) printHeading(w io.Writer, r *analysis.Report) {
+	line := func(format string, args ...any) { fmt.Fprintln(w, output.Text(fmt.Sprintf(format, args...))) }
+	command := []rune(strings.Join(r.Command, " "))
+	if len(command) > 100 {
+		command = append(command[:99], '…')
+	}
+	line("%s: %s, %s, of %s", v.dir, output.Duration(r.Duration), plural(len(r.Processes), "process", "processes"), string(command))
+	for _, problem := range r.Problems {
+		line("INCOMPLETE: %s", problem)
+	}
+	if r.Invalid > 0 {
+		line("%s made no sense or had impossible times, and are left out of the figures.", plural(r.Invalid, "record", "records"))
+	}
+	if r.Waits > 0 {
+		line("The program waited for the recorder %s, for %s in all.", plural(r.Waits, "time", "times"), output.Duration(r.WaitTime))
+	}
+	switch {
+	case len(r.Kernels)+len(r.Copies) > 0:
+	case v.filtered:
+		line("No GPU work matches the filters.")
+	case !r.Complete || r.Invalid > 0 || len(r.Unfinished) > 0 && r.UsedGPU:
+		line("No GPU work was recorded, which does not mean that there was none.")
+	case r.UsedGPU:
+		line("The program started CUDA, and no kernel or copy ran on a GPU.")
+	default:
+		line("The program used no GPU. If it should have, 'warpglass doctor' checks the driver.")
+	}
+}
+
+func (v reportView) printFooter(w io.Writer, r *analysis.Report) {
+	var facts []string
+	for _, m := range r.Memory {
+		if m.Allocations > 0 {
+			facts = append(facts, fmt.Sprintf("%s of %s memory in %s", output.Bytes(m.Allocated), m.Name, plural(m.Allocations, "allocation", "allocations")))
+		}
+	}
+	if len(r.CodeObjects) > 0 {
+		var size int64
+		saved := map[string]bool{}
+		for _, object := range r.CodeObjects {
+			if !saved[object.URI] {
+				saved[object.URI] = true
+				size += object.Size
+			}
+		}
+		facts = append(facts, fmt.Sprintf("%s of GPU code saved in %s", output.Bytes(size), plural(len(saved), "object", "objects")))
+	}
+	if len(facts) > 0 {
+		fmt.Fprintf(w, "\n%s.\n", strings.Join(facts, "; "))
+	}
+}
+
+// printSection prints up to top rows, and nothing if there are none. The caller's buffer keeps any error.
+func printSection[T any](w *bufio.Writer, what string, top int, rows []T, columns ...output.Column[T]) {
+	if len(rows) == 0 {
+		return
+	}
+	shown := rows
+	if top > 0 {
+		shown = rows[:min(top, len(rows))]
+	}
+	fmt.Fprintln(w)
+	output.WriteTable(w, columns, shown)
+	if len(shown) < len(rows) {
+		fmt.Fprintf(w, "… of %s %s; 'warpglass report --top 0' shows all\n", output.Count(len(rows)), what)
+	}
+}
+
+func timingColumns[T any](timing func(*T) *analysis.Timing, more ...output.Column[T]) []output.Column[T] {
+	duration := func(header string, pick func(*analysis.Timing) int64) output.Column[T] {
+		return output.Right(header, func(row *T) string {
+			if t := timing(row); t.Total > 0 {
+				return output.Duration(pick(t))
+			}
+			return "-"
+		})
+	}
+	return append([]output.Column[T]{
+		duration("TOTAL", func(t *analysis.Timing) int64 { return t.Total }),
+		output.Right("COUNT", func(row *T) string { return output.Count(timing(row).Calls) }),
+		duration("MEAN", func(t *analysis.Timing) int64 { return t.Mean }),
+		duration("P50", func(t *analysis.Timing) int64 { return t.P50 }),
+		duration("P99", func(t *analysis.Timing) int64 { return t.P99 }),
+	}, more...)
+}
+
+func launchedTime(l analysis.Launched) string {
+	if l.Kernels+l.Copies == 0 {
+		return "-"
+	}
+	return output.Duration(l.GPUTime)
+}
+
+func rangeLabel(r *analysis.Range) string {
+	if r.Domain == "" {
+		return r.Name
+	}
+	return r.Domain + ":" + r.Name
+}
+
+func plural[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return output.Count(n) + " " + many
+}

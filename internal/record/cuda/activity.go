@@ -1,0 +1,123 @@
+package cuda
+
+import (
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/internal/record/ring"
+	"github.com/warpglass/warpglass/trace"
+)
+
+var directions = map[uint8]trace.Direction{
+	_CUPTI_ACTIVITY_MEMCPY_KIND_HTOD: trace.HostToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_HTOA: trace.HostToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_DTOH: trace.DeviceToHost,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_ATOH: trace.DeviceToHost,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_DTOD: trace.DeviceToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_DTOA: trace.DeviceToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_ATOD: trace.DeviceToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_ATOA: trace.DeviceToDevice,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_HTOH: trace.HostToHost,
+	_CUPTI_ACTIVITY_MEMCPY_KIND_PTOP: trace.PeerToPeer,
+}
+
+func memoryKind[K uint8 | uint16 | uint32](kind K) trace.MemoryKind {
+	switch kind {
+	case _CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE:
+		return trace.PageableMemory
+	case _CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
+		return trace.PinnedMemory
+	case _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC, _CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+		return trace.DeviceMemory
+	case _CUPTI_ACTIVITY_MEMORY_KIND_MANAGED, _CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC:
+		return trace.ManagedMemory
+	}
+	return trace.UnknownMemory
+}
+
+// Activity decodes one of CUPTI's records, and says whether it made sense.
+// A record that was forced out has no times if its work was still running.
+func (d *Decoder) Activity(record []byte, forced bool) bool {
+	kind, _ := ring.As[uint32](record)
+	if kind == nil {
+		return false
+	}
+	switch *kind {
+	case _CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		a, _ := ring.As[kernelActivity](record)
+		return a != nil && d.kernel(a, forced)
+
+	case _CUPTI_ACTIVITY_KIND_MEMCPY:
+		if a, _ := ring.As[copyActivity](record); a != nil {
+			d.copy(a, forced, trace.Copy{Direction: directions[a.CopyKind], Source: memoryKind(a.SrcKind), Destination: memoryKind(a.DstKind)})
+			return true
+		}
+	case _CUPTI_ACTIVITY_KIND_MEMCPY2:
+		if a, _ := ring.As[peerCopyActivity](record); a != nil {
+			peer := a.DstDeviceId
+			if peer == a.DeviceId {
+				peer = a.SrcDeviceId
+			}
+			d.copy(&copyActivity{Bytes: a.Bytes, Start: a.Start, End: a.End, DeviceId: a.DeviceId, StreamId: a.StreamId, CorrelationId: a.CorrelationId, GraphId: a.GraphId},
+				forced, trace.Copy{Direction: trace.PeerToPeer, Source: memoryKind(a.SrcKind), Destination: memoryKind(a.DstKind), Peer: d.device(peer)})
+			return true
+		}
+	case _CUPTI_ACTIVITY_KIND_MEMSET:
+		if a, _ := ring.As[fillActivity](record); a != nil {
+			d.copy(&copyActivity{Bytes: a.Bytes, Start: a.Start, End: a.End, DeviceId: a.DeviceId, StreamId: a.StreamId, CorrelationId: a.CorrelationId, GraphId: a.GraphId},
+				forced, trace.Copy{Direction: trace.Fill, Destination: memoryKind(a.MemoryKind)})
+			return true
+		}
+	case _CUPTI_ACTIVITY_KIND_MEMORY2:
+		if a, _ := ring.As[memoryActivity](record); a != nil {
+			d.allocation(trace.Allocation{
+				Start: int64(a.Timestamp), Correlation: d.unwrap(a.CorrelationId), Address: int64(a.Address), Bytes: int64(a.Bytes),
+				Device: d.device(a.DeviceId), Memory: memoryKind(a.MemoryKind),
+			}, a.MemoryOperationType == _CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE)
+			return true
+		}
+	}
+	return false
+}
+
+func (d *Decoder) kernel(a *kernelActivity, forced bool) bool {
+	correlation := d.unwrap(a.CorrelationId)
+	origin := d.p.Answer(correlation)
+	symbol := d.symbols[a.Name]
+	if symbol == nil {
+		return false
+	}
+	if forced && a.End == 0 {
+		d.p.Abandon(correlation, int32(a.StreamId), symbol.Name)
+		return true
+	}
+	if a.GraphNodeId != 0 {
+		origin.Function = d.nodes.Get(a.GraphNodeId)
+	}
+	var load *events.Load
+	if origin.Function != nil {
+		load = origin.Function.Load
+	}
+	d.p.Kernel(&trace.Kernel{
+		Start: int64(a.Start), Duration: int64(a.End - a.Start), Correlation: correlation,
+		Device: d.device(a.DeviceId), Stream: int32(a.StreamId), Graph: int32(a.GraphId), API: origin.API, Scope: origin.Scope,
+		Function: d.p.Function(symbol, load, trace.Function{
+			Registers: int32(a.RegistersPerThread), StaticShared: a.StaticSharedMemory, Stack: int32(a.LocalMemoryPerThread),
+		}),
+		GridX: a.GridX, GridY: a.GridY, GridZ: a.GridZ, BlockX: a.BlockX, BlockY: a.BlockY, BlockZ: a.BlockZ,
+		DynamicShared: a.DynamicSharedMemory,
+	})
+	return true
+}
+
+// copy completes a row with the fields that all copies and fills have.
+func (d *Decoder) copy(a *copyActivity, forced bool, row trace.Copy) {
+	row.Correlation = d.unwrap(a.CorrelationId)
+	origin := d.p.Answer(row.Correlation)
+	if forced && a.End == 0 {
+		d.p.Abandon(row.Correlation, int32(a.StreamId), row.Direction.String())
+		return
+	}
+	row.Start, row.Duration, row.Bytes = int64(a.Start), int64(a.End-a.Start), int64(a.Bytes)
+	row.Device, row.Stream, row.Graph = d.device(a.DeviceId), int32(a.StreamId), int32(a.GraphId)
+	row.API, row.Scope = origin.API, origin.Scope
+	d.p.Copy(&row)
+}

@@ -1,0 +1,85 @@
+package events
+
+import "github.com/warpglass/warpglass/trace"
+
+// maxCallDepth is far above the nesting of real runtimes.
+const maxCallDepth = 64
+
+// Call is a call that has not returned.
+type Call struct {
+	Correlation int64
+	// Captured is set when the call adds its work to a graph instead of running it.
+	Captured bool
+
+	api   *API
+	start int64
+	scope int32
+}
+
+// Outcome is what is known about a call when it returns.
+type Outcome struct {
+	Time     int64
+	Result   int32
+	Stream   int32
+	Event    int64
+	Function *Function // that it launched
+}
+
+// Enter records the start of a call.
+func (p *Process) Enter(thread int32, time int64, api *API, correlation int64) {
+	t := p.thread(thread)
+	if len(t.calls) == maxCallDepth {
+		p.totals.Invalid++
+		return
+	}
+	scope := p.callScope(t)
+	t.calls = append(t.calls, Call{Correlation: correlation, api: api, start: time, scope: scope})
+	if work := workOf(api.kind); work != noWork {
+		p.addLaunch(launch{correlation: correlation, time: time, thread: thread, api: api, scope: scope, work: work})
+	}
+}
+
+func (p *Process) callScope(t *thread) int32 {
+	if !t.borrows {
+		p.latestCaller = t
+	}
+	if !t.borrows || p.latestCaller == nil {
+		return t.ranges.scope(p.Recording)
+	}
+	scope := p.latestCaller.ranges.scope(p.Recording)
+	for _, own := range t.ranges.open {
+		scope = p.scope(scope, []byte(own.scope.label)).id
+	}
+	return scope
+}
+
+// OpenCall gives the call that a thread is in, or nil. It is valid until the next call on the process.
+func (p *Process) OpenCall(thread int32) *Call {
+	if calls := p.thread(thread).calls; len(calls) > 0 {
+		return &calls[len(calls)-1]
+	}
+	return nil
+}
+
+// Return records the end of a call. It ignores one that began before tracing did.
+func (p *Process) Return(thread int32, api *API, outcome Outcome) {
+	t := p.thread(thread)
+	i := len(t.calls) - 1
+	for i >= 0 && t.calls[i].api != api {
+		i--
+	}
+	if i < 0 {
+		return
+	}
+	call := &t.calls[i]
+	t.calls = t.calls[:i]
+	if workOf(api.kind) != noWork {
+		p.launches.returned(call, outcome)
+	}
+	if p.plausible(call.start, outcome.Time) {
+		p.out.Calls.Append(trace.Call{
+			Start: call.start, Duration: outcome.Time - call.start, Correlation: call.Correlation, Event: outcome.Event,
+			Process: p.row.ID, Thread: thread, API: api.id, Scope: call.scope, Stream: outcome.Stream, Result: outcome.Result,
+		})
+	}
+}

@@ -1,0 +1,175 @@
+package events
+
+import (
+	"slices"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+const (
+	// maxDepth bounds the ranges open on one thread. Deeper pushes are counted as dropped.
+	maxDepth = 1024
+	// maxOverlap is how many of a thread's newest start/end ranges are credited with its launches.
+	maxOverlap = 32
+	// maxStarted bounds the start/end ranges open in one process.
+	maxStarted = 1 << 20
+)
+
+type openRange struct {
+	kind  trace.RangeKind
+	key   uint64 // the domain of a push, or the id of a start
+	start int64
+	scope scope // when it began
+	// inner is the scope of what happens inside it now. Ranges need not end in order.
+	inner int32
+}
+
+type startedRange struct {
+	openRange
+	thread int32
+}
+
+// rangeStack is the ranges that are open on one thread, oldest first.
+type rangeStack struct {
+	open     []openRange
+	stale    int // how many of the newest have an outdated inner scope
+	overlap  int // start/end ranges among them
+	overflow int // pushes beyond maxDepth
+}
+
+func (s *rangeStack) scope(r *Recording) int32 {
+	if s.stale > 0 {
+		s.refresh(r)
+	}
+	if len(s.open) == 0 {
+		return 0
+	}
+	return s.open[len(s.open)-1].inner
+}
+
+func (s *rangeStack) refresh(r *Recording) {
+	for i := len(s.open) - s.stale; i < len(s.open); i++ {
+		parent := int32(0)
+		if i > 0 {
+			parent = s.open[i-1].inner
+		}
+		s.open[i].inner = r.scope(parent, []byte(s.open[i].scope.label)).id
+	}
+	s.stale = 0
+}
+
+// find gives the place of the newest such range, or -1.
+func (s *rangeStack) find(kind trace.RangeKind, key uint64) int {
+	i := len(s.open) - 1
+	for i >= 0 && (s.open[i].kind != kind || s.open[i].key != key) {
+		i--
+	}
+	return i
+}
+
+func (s *rangeStack) remove(i int) {
+	if s.open[i].kind == trace.StartEnd {
+		s.overlap--
+	}
+	s.stale = max(s.stale, len(s.open)-i) - 1
+	if last := len(s.open) - 1; i == last {
+		s.open = s.open[:last]
+	} else {
+		s.open = slices.Delete(s.open, i, i+1)
+	}
+}
+
+func (s *rangeStack) keepOnlyMain() {
+	open := slices.DeleteFunc(s.open, func(r openRange) bool { return r.kind != trace.Main })
+	*s = rangeStack{open: open, stale: len(open)}
+}
+
+func (p *Process) open(t *thread, kind trace.RangeKind, key uint64, time int64, label []byte) *openRange {
+	scope := p.scope(t.ranges.scope(p.Recording), label)
+	t.ranges.open = append(t.ranges.open, openRange{kind, key, time, scope, scope.id})
+	return &t.ranges.open[len(t.ranges.open)-1]
+}
+
+func (p *Process) writeRange(thread int32, r *openRange, end int64) {
+	if p.plausible(r.start, end) {
+		p.out.Ranges.Append(trace.Range{Start: r.start, Duration: end - r.start, Process: p.row.ID, Thread: thread, Scope: r.scope.id, Kind: r.kind})
+	}
+}
+
+// close ignores an end with no beginning, as a forked child has for its parent's ranges.
+func (p *Process) close(t *thread, kind trace.RangeKind, key uint64, time int64) {
+	if i := t.ranges.find(kind, key); i >= 0 {
+		p.writeRange(t.id, &t.ranges.open[i], time)
+		t.ranges.remove(i)
+	}
+}
+
+// EnterMain opens the range of the program's main function.
+func (p *Process) EnterMain(thread int32, time int64) {
+	if t := p.thread(thread); len(t.ranges.open) < maxDepth {
+		p.open(t, trace.Main, 0, time, []byte("main"))
+	}
+}
+
+// LeaveMain closes that range, if it is open.
+func (p *Process) LeaveMain(time int64) {
+	for _, t := range p.threads {
+		p.close(t, trace.Main, 0, time)
+	}
+}
+
+// Push opens a range on a thread's stack for a domain. A label is a name, then a zero and the domain's name if it has one.
+func (p *Process) Push(thread int32, time int64, domain uint64, label []byte) {
+	p.active = true
+	if t := p.thread(thread); len(t.ranges.open) < maxDepth {
+		p.open(t, trace.PushPop, domain, time, label)
+	} else {
+		t.ranges.overflow++
+		p.totals.Dropped++
+	}
+}
+
+// Pop closes the thread's newest pushed range in a domain.
+func (p *Process) Pop(thread int32, time int64, domain uint64) {
+	if t := p.thread(thread); t.ranges.overflow > 0 {
+		t.ranges.overflow--
+	} else {
+		p.close(t, trace.PushPop, domain, time)
+	}
+}
+
+// Start opens a range that any thread may end.
+func (p *Process) Start(thread int32, time int64, id uint64, label []byte) {
+	p.active = true
+	if len(p.started) >= maxStarted {
+		p.totals.Dropped++
+		return
+	}
+	t := p.thread(thread)
+	if t.ranges.overlap == maxOverlap {
+		t.ranges.remove(slices.IndexFunc(t.ranges.open, func(r openRange) bool { return r.kind == trace.StartEnd }))
+	}
+	t.ranges.overlap++
+	p.started[id] = startedRange{*p.open(t, trace.StartEnd, id, time, label), thread}
+}
+
+// Finish closes a started range.
+func (p *Process) Finish(time int64, id uint64) {
+	r, ok := p.started[id]
+	if !ok {
+		return
+	}
+	delete(p.started, id)
+	p.writeRange(r.thread, &r.openRange, time)
+	stack := &p.thread(r.thread).ranges
+	if i := stack.find(trace.StartEnd, id); i >= 0 {
+		stack.remove(i)
+	}
+}
+
+// Mark records an instant.
+func (p *Process) Mark(thread int32, time int64, label []byte) {
+	p.active = true
+	scope := p.scope(p.thread(thread).ranges.scope(p.Recording), label)
+	p.writeRange(thread, &openRange{kind: trace.Mark, start: time, scope: scope}, time)
+}

@@ -1,0 +1,120 @@
+package record
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warpglass/warpglass/internal/record/ring"
+)
+
+// listener takes the rings that agents hand over. Its socket is abstract, so it needs no writable
+// folder and leaves nothing behind. Anyone can see its name, hence the token.
+type listener struct {
+	fd          int
+	name, token string
+	waiting     []connection // connected, but silent so far
+}
+
+type connection struct {
+	fd    int
+	since time.Time
+}
+
+// arrival is a process that has started, forked or called exec.
+type arrival struct {
+	pid    int32
+	hello  ring.Hello
+	memory []byte
+	err    error // why there is no ring
+}
+
+func listen() (*listener, error) {
+	l := &listener{name: "warpglass-" + rand.Text(), token: (rand.Text() + rand.Text())[:ring.TokenSize]}
+	var err error
+	if l.fd, err = unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	if err := errors.Join(unix.Bind(l.fd, &unix.SockaddrUnix{Name: "@" + l.name}), unix.Listen(l.fd, 1<<16)); err != nil {
+		l.close()
+		return nil, fmt.Errorf("opening the recorder's socket: %w", err)
+	}
+	return l, nil
+}
+
+// session is the value of WARPGLASS_SESSION, which tells an agent how to join.
+func (l *listener) session(options Options) string {
+	flag := map[bool]int{true: 1}
+	return fmt.Sprintf("%s,%s,%d,%d,%d,%d", l.name, l.token, os.Geteuid(), os.Getpid(), flag[options.AllCalls], flag[!options.NoChildren])
+}
+
+// accept visits the processes that have arrived, in order.
+func (l *listener) accept(visit func(arrival)) {
+	l.waiting = slices.DeleteFunc(l.waiting, func(c connection) bool { return l.receive(c, visit) })
+	for {
+		fd, _, err := unix.Accept4(l.fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+		if err != nil {
+			return
+		}
+		if c := (connection{fd, time.Now()}); !l.receive(c, visit) {
+			l.waiting = append(l.waiting, c)
+		}
+	}
+}
+
+// receive reads a connection's one message, and says whether it is done with it.
+func (l *listener) receive(c connection, visit func(arrival)) bool {
+	var a arrival
+	message, rights := unsafe.Slice((*byte)(unsafe.Pointer(&a.hello)), unsafe.Sizeof(a.hello)), make([]byte, unix.CmsgSpace(4))
+	n, rightsSize, _, _, err := unix.Recvmsg(c.fd, message, rights, unix.MSG_CMSG_CLOEXEC)
+	if err == unix.EAGAIN && time.Since(c.since) < time.Minute && len(l.waiting) < 1024 {
+		return false
+	}
+	defer unix.Close(c.fd)
+	var fds []int
+	if controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize]); len(controls) > 0 {
+		fds, _ = unix.ParseUnixRights(&controls[0])
+	}
+	for _, fd := range fds {
+		defer unix.Close(fd)
+	}
+	peer, err := unix.GetsockoptUcred(c.fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || n != len(message) || subtle.ConstantTimeCompare(a.hello.Token[:], []byte(l.token)) != 1 {
+		return true
+	}
+	a.pid = peer.Pid
+	switch {
+	case a.hello.Protocol != ring.Protocol:
+		a.err = errors.New("its agent belongs to another release of warpglass")
+	case len(fds) == 0:
+		a.err = fmt.Errorf("it could not make its shared memory: %w", unix.Errno(a.hello.Error))
+	default:
+		a.memory, a.err = mapRing(fds[0])
+	}
+	visit(a)
+	return true
+}
+
+func mapRing(fd int) ([]byte, error) {
+	// Without the seal, the program could shrink the memory under us.
+	var stat unix.Stat_t
+	if seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &stat) != nil {
+		return nil, errors.New("its shared memory is not sealed")
+	}
+	memory, err := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return memory, os.NewSyscallError("mmap", err)
+}
+
+func (l *listener) close() {
+	unix.Close(l.fd)
+	for _, c := range l.waiting {
+		unix.Close(c.fd)
+	}
+}

@@ -1,0 +1,66 @@
+package record
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/record/cuda"
+	"github.com/warpglass/warpglass/internal/record/ring"
+)
+
+const untraced = "its GPU work was not traced: "
+
+// findCUPTI answers an agent that the driver has just started.
+func (m *image) findCUPTI(driverVersion uint64) {
+	m.p.UsesGPU()
+	m.p.Runtime("cuda-driver", cuda.Version(driverVersion))
+	search := cuda.Search{Getenv: func(name string) string { return m.environment[name] }, Loaded: m.libraries}
+	paths, refused := search.CUPTI(int(driverVersion / 1000))
+	m.ring.Answer(paths)
+	m.libraries, m.refusals = nil, refused
+}
+
+func (m *image) runtime(name string, version uint64) {
+	if name == "cupti" {
+		m.p.Runtime(name, cuda.CUPTIVersion(version))
+	} else {
+		m.p.Runtime(name, cuda.Version(version))
+	}
+}
+
+// problem explains what the agent could not do, and says whether the record made sense.
+func (m *image) problem(time int64, problem uint64, details string) bool {
+	var reason string
+	switch problem {
+	case ring.ProblemCUPTIRefused:
+		// That the loader does not find a bare name adds nothing.
+		if notFound := strings.HasPrefix(details, "libcupti.so") && strings.Contains(details, "No such file"); !notFound && len(m.refusals) < 16 {
+			m.refusals = append(m.refusals, details)
+		}
+		return true
+	case ring.ProblemNoCUPTI:
+		reason = untraced + cmp.Or(strings.Join(m.refusals, "; "), "CUPTI (libcupti.so) was not found") + "; " + cuda.InstallCUPTI
+	case ring.ProblemCUPTIFailed:
+		reason = untraced + details
+		if strings.Contains(details, "MULTIPLE_SUBSCRIBERS") {
+			reason += "; another profiler or debugger holds the GPU"
+		} else if strings.Contains(details, "CUPTI_ERROR") {
+			reason += "; 'warpglass doctor' checks that CUPTI matches the driver"
+		}
+	case ring.ProblemOwnProfiler:
+		reason = "its own profiler took over CUPTI, so its GPU work from then on was not traced"
+	case ring.ProblemNotInjected:
+		time = 0
+		reason = untraced + "the driver did not start the agent, because CUDA_INJECTION64_PATH was cleared or names another tool"
+	case ring.ProblemNoAnswer:
+		reason = untraced + "the recorder was stopped when the driver started"
+	case ring.ProblemAMD:
+		time = 0
+		reason = "it loaded AMD's GPU runtime, which warpglass does not trace"
+	default:
+		return false
+	}
+	m.p.UsesGPU()
+	m.p.Gap(time, reason)
+	return true
+}

@@ -1,0 +1,34 @@
+// Package record runs a program with the agent in it, and writes its trace.
+package record
+
+import "syscall"
+
+// Options says what to record.
+type Options struct {
+	Command      []string
+	Dir          string // of the trace; if empty, a new name in the current folder
+	AllCalls     bool
+	NoChildren   bool
+	WaitChildren bool
+	Version      string
+	// Warn is told of a failure while the program still runs.
+	Warn func(string)
+}
+
+// Result is what came of a program that was started.
+type Result struct {
+	Dir    string
+	Status syscall.WaitStatus
+	// WriteErr says why the trace stops short. What it holds can still be read.
+	WriteErr error
+}
+
+// StartError means that the program could not be started. No trace is left.
+type StartError struct {
+	Err error
+	// Status is what a shell would exit with: 127 if there is no such command, and otherwise 126.
+	Status int
+}
+
+func (e *StartError) Error() string { return e.Err.Error() }
+func (e *StartError) Unwrap() error { return e.Err }

@@ -1,0 +1,151 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// Run records a program. It is meant for a process that does nothing else: it hands its signals,
+// standard input and standard output over to the program.
+func Run(options Options) (*Result, error) {
+	path, err := exec.LookPath(options.Command[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return nil, startError(options.Command[0], err)
+	}
+	inherited := inheritedDescriptors()
+	signals := catchSignals(inherited)
+	defer signals.stop()
+	agent, err := InstallAgent()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listen()
+	if err != nil {
+		return nil, err
+	}
+
+	host, _ := os.Hostname()
+	origin := trace.Origin{
+		Version: options.Version, Host: events.Text(host), PID: os.Getpid(),
+		Command: maskSecrets(options.Command), AllCalls: options.AllCalls, Start: anchor(),
+	}
+	_, statErr := os.Lstat(options.Dir)
+	dir, out, err := create(options.Dir, origin)
+	if err != nil {
+		listener.close()
+		return nil, fmt.Errorf("cannot write the trace: %w", err)
+	}
+	start := clock()
+	program, err := launch(path, options.Command, environment(agent, listener.session(options)))
+	if err != nil {
+		listener.close()
+		out.Close(trace.Status{})
+		discard(dir, statErr == nil)
+		return nil, startError(options.Command[0], err)
+	}
+	signals.forwardTo(program)
+	letGoOf(inherited)
+
+	r := &recorder{options: options, listener: listener, out: out, recording: events.NewRecording(out), processes: map[int32]*process{}}
+	r.root = r.add(int32(program.Pid), int32(os.Getpid()), start)
+	r.root.Describe(origin.Command, nil, nil)
+	ended := make(chan syscall.WaitStatus, 1)
+	go func() {
+		state, err := program.Wait()
+		if err != nil {
+			options.Warn(fmt.Sprintf("the program's exit status is unknown: %v", err))
+			ended <- 1 << 8
+			return
+		}
+		ended <- state.Sys().(syscall.WaitStatus)
+	}()
+	status := r.run(ended, signals.late)
+	return &Result{Dir: dir, Status: status, WriteErr: out.Close(r.recording.Status(anchor()))}, nil
+}
+
+func create(dir string, origin trace.Origin) (string, *trace.Writer, error) {
+	if dir != "" {
+		out, err := trace.Create(dir, origin)
+		return dir, out, err
+	}
+	stem := "warpglass-" + time.Now().Format("20060102-150405")
+	for dir, n := stem, 2; ; dir, n = fmt.Sprintf("%s-%d", stem, n), n+1 {
+		if out, err := trace.Create(dir, origin); !errors.Is(err, trace.ErrExists) {
+			return dir, out, err
+		}
+	}
+}
+
+// discard removes a trace that was just made, and its folder unless the user made that.
+func discard(dir string, existed bool) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		os.RemoveAll(filepath.Join(dir, entry.Name()))
+	}
+	if !existed {
+		os.Remove(dir)
+	}
+}
+
+func launch(path string, argv, env []string) (*os.Process, error) {
+	attributes := &os.ProcAttr{Env: env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}}
+	program, err := os.StartProcess(path, argv, attributes)
+	if errors.Is(err, syscall.ENOEXEC) && isText(path) {
+		// Shells run a script that has no #! line.
+		return os.StartProcess("/bin/sh", slices.Concat([]string{"sh", path}, argv[1:]), attributes)
+	}
+	return program, err
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 128)
+	n, _ := file.Read(start)
+	return !slices.Contains(start[:n], 0)
+}
+
+func startError(command string, err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	switch _, statErr := exec.LookPath(command); {
+	case errors.Is(err, fs.ErrNotExist) && statErr == nil:
+		return &StartError{fmt.Errorf("cannot run %s: its interpreter or loader does not exist", command), 127}
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, exec.ErrNotFound):
+		return &StartError{fmt.Errorf("%s: command not found", command), 127}
+	}
+	return &StartError{fmt.Errorf("cannot run %s: %w", command, err), 126}
+}
+
+// environment is ours with the agent added. Another tool's injection stays, and that tool wins.
+func environment(agent, session string) []string {
+	env := os.Environ()
+	set := func(name, value string) {
+		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }), name+"="+value)
+	}
+	set("WARPGLASS_SESSION", session)
+	if preload := os.Getenv("LD_PRELOAD"); !strings.Contains(preload, agent) {
+		set("LD_PRELOAD", strings.TrimPrefix(preload+":"+agent, ":"))
+	}
+	for _, name := range []string{"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"} {
+		if os.Getenv(name) == "" {
+			set(name, agent)
+		}
+	}
+	return env
+}

@@ -1,0 +1,261 @@
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/internal/record/ring"
+	"github.com/warpglass/warpglass/trace"
+)
+
+const (
+	// With the agent's flush every 200 ms, and a fast table's rows waiting for a second checkpoint,
+	// every event is on disk within 700 ms.
+	checkpointInterval = 250 * time.Millisecond
+	reapInterval       = 50 * time.Millisecond
+	// lingering is how long GPU processes that outlive the program are waited for.
+	lingering = time.Second
+)
+
+// recorder drains the rings of a program and its descendants into a trace.
+type recorder struct {
+	options   Options
+	listener  *listener
+	out       *trace.Writer
+	recording *events.Recording
+	processes map[int32]*process
+	root      *process
+	attached  bool // some agent has
+}
+
+type process struct {
+	*events.Process
+	image  *image // nil until its agent attaches
+	memory []byte
+	birth  []byte // tells it from a later process with its id
+}
+
+func clock() int64 {
+	var now unix.Timespec
+	unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
+	return now.Nano()
+}
+
+func anchor() trace.Anchor { return trace.Anchor{Time: clock(), Wall: time.Now().UTC()} }
+
+// run records until the program has ended, and returns how it did.
+func (r *recorder) run(ended <-chan syscall.WaitStatus, interrupted <-chan struct{}) syscall.WaitStatus {
+	var status syscall.WaitStatus
+	var endTime time.Time
+	lastReap, lastCheckpoint, lastBusy := time.Now(), time.Now(), time.Now()
+	timer := time.NewTimer(0)
+	for {
+		r.listener.accept(r.admit)
+		consumed := r.drain()
+		now := time.Now()
+		if consumed > 0 {
+			lastBusy = now
+		}
+		if now.Sub(lastReap) > reapInterval || r.root == nil {
+			lastReap = now
+			r.reap()
+		}
+		if now.Sub(lastCheckpoint) > checkpointInterval {
+			lastCheckpoint = now
+			r.out.Checkpoint(r.recording.Status(anchor()))
+		}
+		if r.out.Err() != nil || r.root == nil && !r.waitsForChildren(now.Sub(endTime)) {
+			break
+		}
+
+		// A ring holds 20 ms of the fastest writer.
+		switch {
+		case consumed > 1<<20:
+			timer.Reset(0)
+		case now.Sub(lastBusy) < 100*time.Millisecond:
+			timer.Reset(2 * time.Millisecond)
+		default:
+			timer.Reset(10 * time.Millisecond)
+		}
+		select {
+		case status = <-ended:
+			endTime = time.Now()
+			r.endRoot(status)
+		case <-interrupted:
+			r.options.WaitChildren = false
+		case <-timer.C:
+		}
+	}
+
+	running := r.root != nil
+	r.abandon()
+	if running {
+		r.options.Warn(fmt.Sprintf("recording stopped, and the program runs on: %v", r.out.Err()))
+		status = <-ended
+	}
+	return status
+}
+
+func (r *recorder) waitsForChildren(waited time.Duration) bool {
+	for _, p := range r.processes {
+		if r.options.WaitChildren || p.Active() && waited < lingering {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *recorder) admit(a arrival) {
+	r.attached = true
+	p := r.processes[a.pid]
+	if p != nil && p.image != nil {
+		r.drainLast(p)
+		if p != r.root && p.image.exitTime != 0 {
+			r.endChild(p) // and its id was taken again
+			p = nil
+		} else {
+			p.Exec(a.hello.Time)
+			p.detach()
+		}
+	}
+	if p == nil {
+		p = r.add(a.pid, a.hello.Parent, a.hello.Time)
+	}
+	var reader *ring.Reader
+	if p.memory = a.memory; a.err == nil {
+		reader, a.err = ring.NewReader(a.memory)
+	}
+	if a.err != nil {
+		p.Gap(a.hello.Time, "it was not recorded: "+a.err.Error())
+		p.detach()
+		return
+	}
+	p.image = newImage(p.Process, reader)
+}
+
+func (r *recorder) add(pid, parent int32, start int64) *process {
+	p := &process{Process: r.recording.NewProcess(pid, parent, start)}
+	r.processes[pid] = p
+	return p
+}
+
+func (r *recorder) drain() (consumed int) {
+	for _, p := range r.processes {
+		if p.image != nil {
+			r.recording.Now = clock()
+			p.image.ring.Beat(r.recording.Now)
+			consumed += p.image.drain(false)
+		}
+	}
+	return consumed
+}
+
+func (r *recorder) drainLast(p *process) {
+	if r.recording.Now = clock(); p.image != nil {
+		p.image.drain(true)
+	}
+}
+
+func (p *process) detach() {
+	if p.image != nil {
+		p.image.ring.Close()
+	}
+	if p.memory != nil {
+		unix.Munmap(p.memory)
+	}
+	p.image, p.memory = nil, nil
+}
+
+// alive asks /proc, because descendants are not ours to wait for.
+func (p *process) alive() bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if err != nil {
+		// /proc may hide other users' processes.
+		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ESRCH) || unix.Kill(int(p.PID()), 0) != unix.ESRCH
+	}
+	const state, threads, startTime = 0, 17, 19 // places after the name
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= startTime {
+		return true
+	}
+	if p.birth == nil {
+		p.birth = fields[startTime]
+	}
+	zombie := string(fields[state]) == "Z" && string(fields[threads]) == "1"
+	return !zombie && bytes.Equal(p.birth, fields[startTime])
+}
+
+func (r *recorder) reap() {
+	var dead []*process
+	for _, pid := range slices.Sorted(maps.Keys(r.processes)) {
+		if p := r.processes[pid]; p != r.root && !p.alive() {
+			dead = append(dead, p)
+		}
+	}
+	// A process may have called exec just before it died, and its last ring is waiting.
+	r.listener.accept(r.admit)
+	for _, p := range dead {
+		if r.processes[p.PID()] == p {
+			r.drainLast(p)
+			r.endChild(p)
+		}
+	}
+}
+
+func (r *recorder) endChild(p *process) {
+	switch {
+	case p.image != nil && p.image.exitTime != 0:
+		r.end(p, p.image.exitTime, trace.Exited, int32(p.image.exitStatus), "")
+	case p.Active():
+		r.end(p, clock(), trace.Vanished, 0, "it was killed or crashed, so its last moments may be missing")
+	default:
+		r.end(p, clock(), trace.Vanished, 0, "")
+	}
+}
+
+func (r *recorder) endRoot(status syscall.WaitStatus) {
+	p, now := r.root, clock()
+	r.listener.accept(r.admit)
+	r.drainLast(p)
+	if !r.attached {
+		p.Gap(0, "the agent did not load into it, as happens with static and setuid programs, so GPU work may have gone unseen")
+	}
+	if status.Signaled() {
+		name := cmp.Or(unix.SignalName(status.Signal()), status.Signal().String())
+		r.end(p, now, trace.Killed, int32(status.Signal()), "it was killed by "+name+", so its last moments may be missing")
+	} else {
+		r.end(p, now, trace.Exited, int32(status.ExitStatus()), "")
+	}
+	r.root = nil
+}
+
+func (r *recorder) end(p *process, time int64, ending trace.Ending, status int32, lacking string) {
+	p.End(time, ending, status, lacking)
+	p.detach()
+	delete(r.processes, p.PID())
+}
+
+// abandon tells the processes that still run to stop recording.
+func (r *recorder) abandon() {
+	r.drain()
+	r.listener.close()
+	for _, p := range r.processes {
+		lacking := ""
+		if p.Active() && r.out.Err() == nil {
+			lacking = "it was still running when the program ended; --wait-children records it to its end"
+		}
+		r.end(p, clock(), trace.Running, 0, lacking)
+	}
+	r.root = nil
+}

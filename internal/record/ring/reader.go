@@ -1,0 +1,114 @@
+// Package ring reads the shared memory that the agent writes its records to.
+// The traced program can overwrite that memory at any time, so nothing in it is trusted.
+package ring
+
+import (
+	"bytes"
+	"fmt"
+	"math/bits"
+	"sync/atomic"
+	"unsafe"
+)
+
+// releaseBytes is how much is consumed before the room is handed back.
+const releaseBytes = 64 << 10
+
+// Reader consumes one ring.
+type Reader struct {
+	// Invalid counts the places in the ring that held no whole record.
+	Invalid int64
+
+	control  *Control
+	data     []byte
+	capacity uint64
+	tail     uint64
+}
+
+// NewReader reads the ring in memory.
+func NewReader(memory []byte) (*Reader, error) {
+	capacity := len(memory) - ControlSize - MaxRecord
+	if capacity < MinCapacity || capacity > MaxCapacity || bits.OnesCount(uint(capacity)) != 1 {
+		return nil, fmt.Errorf("a ring cannot have %d bytes", len(memory))
+	}
+	return &Reader{control: (*Control)(unsafe.Pointer(&memory[0])), data: memory[ControlSize:], capacity: uint64(capacity)}, nil
+}
+
+// Drain passes the complete records to visit, in order, and returns how many bytes it consumed.
+// A record is valid only during the call. While writers live, a record that one is still writing
+// ends the pass; once they are dead, it is skipped.
+func (r *Reader) Drain(writersDead bool, visit func(Header, []byte)) int {
+	began := r.tail
+	head := atomic.LoadUint64(&r.control.Head)
+	if head-began > r.capacity || head%8 != 0 {
+		if atomic.SwapUint32(&r.control.Closed, 1) == 0 {
+			r.Invalid++
+		}
+		return 0
+	}
+	for blocked := false; r.tail < head && !blocked; {
+		// One stretch of memory, which ends where a record starts past the end of the data.
+		from := r.tail & (r.capacity - 1)
+		limit, last := min(from+releaseBytes, r.capacity, from+head-r.tail), from+head-r.tail
+		at := from
+		for at < limit && !blocked {
+			word := atomic.LoadUint64((*uint64)(unsafe.Pointer(&r.data[at])))
+			header := Header{Size: uint16(word), Type: uint16(word >> 16), Thread: int32(word >> 32)}
+			size := uint64(header.Size)
+			switch whole := size != 0 && size%8 == 0 && at+size <= last; {
+			case whole && header.Type != RecordBusy:
+				visit(header, r.data[at:at+size:at+size])
+				at += size
+			case !writersDead && (word == 0 || whole && word == size):
+				blocked = true
+			case whole:
+				r.Invalid++
+				at += size
+			default:
+				// A writer died before it wrote anything, or the program wrote here.
+				if word != 0 {
+					r.Invalid++
+				}
+				at += 8
+			}
+		}
+		clear(r.data[from:at])
+		r.tail += at - from
+		atomic.StoreUint64(&r.control.Tail, r.tail)
+	}
+	return int(r.tail - began)
+}
+
+// Counters gives what the agent has counted. Absurd values are the program's scribbles.
+func (r *Reader) Counters() (dropped, waits, waitTime int64) {
+	load := func(counter *uint64) int64 { return int64(min(atomic.LoadUint64(counter), 1<<50)) }
+	return load(&r.control.Dropped), load(&r.control.Waits), load(&r.control.WaitNs)
+}
+
+// Beat tells the agent that the recorder was alive at this time.
+func (r *Reader) Beat(now int64) { atomic.StoreUint64(&r.control.Heartbeat, uint64(now)) }
+
+// Close tells the agent to stop recording.
+func (r *Reader) Close() { atomic.StoreUint32(&r.control.Closed, 1) }
+
+// Answer hands the agent as many of the paths as fit.
+func (r *Reader) Answer(paths []string) {
+	answer := r.control.Answer[:0]
+	for _, path := range paths {
+		if len(answer)+len(path)+3 <= AnswerSize {
+			answer = append(append(answer, path...), 0)
+		}
+	}
+	atomic.StoreUint32(&r.control.Answered, 1)
+}
+
+// As views the start of a record as a T, and returns the bytes after it. It returns nil if the record is too short.
+func As[T any](record []byte) (*T, []byte) {
+	size := int(unsafe.Sizeof(*new(T)))
+	if len(record) < size {
+		return nil, nil
+	}
+	return (*T)(unsafe.Pointer(unsafe.SliceData(record))), record[size:]
+}
+
+// Text removes the zeros that pad a record.
+func Text(padded []byte) []byte { return bytes.TrimRight(padded, "\x00") }

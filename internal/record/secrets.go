@@ -1,0 +1,75 @@
+package record
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+)
+
+const mask = "***"
+
+// rankVariables name a process's rank. The innermost launcher comes first.
+var rankVariables = []string{"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}
+
+// keptVariables are the only ones whose values reach a trace. docs/record.md lists them.
+var keptVariables = slices.Concat(rankVariables, []string{
+	"LOCAL_RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS", "SLURM_JOB_ID",
+	"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+})
+
+// keep picks what a trace may hold of an environment.
+func keep(environment map[string]string) (kept []string, rank *int32) {
+	for _, name := range keptVariables {
+		if value, ok := environment[name]; ok {
+			kept = append(kept, events.Text(name+"="+value))
+		}
+	}
+	for _, name := range rankVariables {
+		if n, err := strconv.ParseInt(strings.TrimSpace(environment[name]), 10, 32); err == nil {
+			return kept, new(int32(n))
+		}
+	}
+	return kept, nil
+}
+
+var patterns = sync.OnceValue(func() (p struct{ option, assignment, inline, userInfo, bearer *regexp.Regexp }) {
+	// A name that ends in one of these words, so that --max-tokens and --tokenizer stay readable.
+	const name = `[\w.-]*(?:token|secrets?|passw(?:or)?d|passphrase|pwd|credentials?|key|auth|authorization|cookie|signature|sig)|(?:[\w.-]*[._-])?pass`
+	const value = `"(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s"';&|]+`
+	p.option = regexp.MustCompile(`(?i)^--?(?:` + name + `)$`)
+	p.assignment = regexp.MustCompile(`(?is)^(\+*(?:` + name + `)=).+`)
+	p.inline = regexp.MustCompile(`(?i)((?:^|[\s"'])--?(?:` + name + `)\s+|\b(?:` + name + `)["']?\s*[=:]\s*(?:(?:bearer|basic|token)\s+)?)(?:` + value + `)`)
+	p.userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
+	p.bearer = regexp.MustCompile(`(?i)(\bbearer\s+)[^\s"']+`)
+	return p
+})
+
+// mayHoldSecret spares most command lines the patterns, which take a millisecond to compile.
+func mayHoldSecret(argument string) bool {
+	argument = strings.ToLower(argument)
+	return slices.ContainsFunc([]string{"token", "secret", "pass", "pwd", "credential", "key", "auth", "cookie", "sig", "bearer", "://"},
+		func(word string) bool { return strings.Contains(argument, word) })
+}
+
+// maskSecrets hides the values of secret-like options, also inside a shell command, a header or a URL.
+func maskSecrets(argv []string) []string {
+	masked := make([]string, len(argv))
+	for i, argument := range argv {
+		switch {
+		case i > 0 && mayHoldSecret(argv[i-1]) && patterns().option.MatchString(argv[i-1]) && !strings.HasPrefix(argument, "--"):
+			argument = mask
+		case mayHoldSecret(argument):
+			p := patterns()
+			argument = p.assignment.ReplaceAllString(argument, "${1}"+mask)
+			argument = p.userInfo.ReplaceAllString(argument, "${1}"+mask+"@")
+			argument = p.inline.ReplaceAllString(argument, "${1}"+mask)
+			argument = p.bearer.ReplaceAllString(argument, "${1}"+mask)
+		}
+		masked[i] = events.Text(argument)
+	}
+	return masked
+}

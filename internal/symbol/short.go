@@ -1,0 +1,136 @@
+package symbol
+
+import (
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ianlancetaylor/demangle"
+)
+
+const (
+	// shortEnough is the length up to which a name keeps all its template arguments.
+	shortEnough = 56
+	// maxRivals bounds the search for words that tell one instance of a template from the others.
+	maxRivals = 256
+)
+
+var patterns = sync.OnceValue(func() (p struct{ qualifier, word *regexp.Regexp }) {
+	p.qualifier = regexp.MustCompile(`(\w+|\(anonymous namespace\))::`)
+	p.word = regexp.MustCompile(`\{lambda|#\d+|\w+(::)?`)
+	return p
+})
+
+// filler is the words that say nothing about what a kernel does.
+var filler = []string{"operator", "const", "anonymous", "namespace", "void", "unsigned", "TensorIteratorBase", "TensorIterator"}
+
+type instance struct {
+	symbol, base string
+	plain        string   // with its template arguments, and no namespaces
+	words        []string // of those arguments, in order
+}
+
+// ShortNames gives distinct symbols distinct names that fit a line. A long instance of a template
+// keeps the word that says most about it, and the words that tell it from the other instances.
+func ShortNames(symbols []string) []string {
+	instances := make([]*instance, len(symbols))
+	families := map[string][]*instance{}
+	for i, symbol := range symbols {
+		instances[i] = newInstance(symbol)
+		families[instances[i].base] = append(families[instances[i].base], instances[i])
+	}
+	names := make([]string, len(symbols))
+	frequencies := map[string]map[string]int{}
+	for i, in := range instances {
+		if names[i] = in.plain; len(in.plain) > shortEnough && len(in.words) > 0 {
+			if frequencies[in.base] == nil {
+				frequencies[in.base] = countWords(families[in.base])
+			}
+			names[i] = in.abbreviate(families[in.base], frequencies[in.base])
+		}
+	}
+	// Overloads and namesakes in other namespaces need their signature. The rest get a mark.
+	renameClashes(names, func(i int) string {
+		if full := strings.TrimPrefix(Demangle(symbols[i]), "void "); len(full) <= 2*shortEnough {
+			return full
+		}
+		return names[i]
+	})
+	renameClashes(names, func(i int) string {
+		return fmt.Sprintf("%s #%04x", names[i], uint16(crc32.ChecksumIEEE([]byte(symbols[i]))))
+	})
+	renameClashes(names, func(i int) string { return symbols[i] })
+	return names
+}
+
+func renameClashes(names []string, rename func(i int) string) {
+	uses := map[string]int{}
+	for _, name := range names {
+		uses[name]++
+	}
+	for i, name := range names {
+		if uses[name] > 1 {
+			names[i] = rename(i)
+		}
+	}
+}
+
+func newInstance(symbol string) *instance {
+	name := demangle.Filter(symbol, lengthLimit, demangle.NoParams, demangle.NoEnclosingParams)
+	if name == symbol {
+		return &instance{symbol: symbol, base: symbol, plain: symbol}
+	}
+	in := &instance{symbol: symbol, plain: patterns().qualifier.ReplaceAllString(name, "")}
+	in.base, _, _ = strings.Cut(in.plain, "<")
+	_, arguments, _ := strings.Cut(name, "<")
+	seen := map[string]bool{}
+	for _, word := range patterns().word.FindAllString(arguments, -1) {
+		isName := word[0] != '{' && word[0] != '#' && !strings.HasSuffix(word, "::")
+		if isName && !seen[word] && !slices.Contains(filler, word) {
+			seen[word] = true
+			in.words = append(in.words, word)
+		}
+	}
+	return in
+}
+
+func countWords(family []*instance) map[string]int {
+	frequency := map[string]int{}
+	for _, in := range family {
+		for _, word := range in.words {
+			frequency[word]++
+		}
+	}
+	return frequency
+}
+
+func (in *instance) abbreviate(family []*instance, frequency map[string]int) string {
+	// Long words that few instances share, such as a functor's name, say the most.
+	chosen := []string{slices.MaxFunc(in.words, func(a, b string) int {
+		return len(a)*len(a)*frequency[b] - len(b)*len(b)*frequency[a]
+	})}
+	var rivals []*instance
+	if frequency[chosen[0]] > 1 && frequency[chosen[0]] <= maxRivals {
+		rivals = slices.DeleteFunc(slices.Clone(family), func(other *instance) bool { return other == in })
+	}
+	for len(chosen) < 4 {
+		last := chosen[len(chosen)-1]
+		rivals = slices.DeleteFunc(rivals, func(other *instance) bool { return !slices.Contains(other.words, last) })
+		shared := countWords(rivals)
+		best := slices.MinFunc(in.words, func(a, b string) int {
+			if shared[a] != shared[b] {
+				return shared[a] - shared[b]
+			}
+			return len(b) - len(a)
+		})
+		if shared[best] == len(rivals) {
+			break
+		}
+		chosen = append(chosen, best)
+	}
+	words := slices.DeleteFunc(slices.Clone(in.words), func(word string) bool { return !slices.Contains(chosen, word) })
+	return in.base + "<" + strings.Join(words, ", ") + ", …>"
+}

@@ -1,0 +1,164 @@
+package trace
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+const (
+	segmentRows = 1 << 17
+	segmentAge  = time.Minute
+)
+
+// Appender adds rows to one table.
+type Appender[T Row] struct {
+	writer   *Writer
+	isEntity bool
+
+	rows      []T // of the open segment
+	journaled int // how many of them
+	sequence  int
+	opened    time.Time // the first checkpoint that found rows
+	justFull  bool      // a segment filled up since the last checkpoint
+	spare     chan []T
+
+	// Only the writer's goroutine uses these.
+	encoder *parquet.GenericWriter[T]
+	encoded bytes.Buffer
+}
+
+// appender is what the writer needs of every table.
+type appender interface {
+	checkpoint()
+	journal()
+	seal()
+}
+
+func addTable[T Row](w *Writer, a *Appender[T], isEntity bool) {
+	*a = Appender[T]{writer: w, isEntity: isEntity, sequence: 1, spare: make(chan []T, 1)}
+	if isEntity {
+		w.entities = append(w.entities, a)
+	} else {
+		w.events = append(w.events, a)
+	}
+}
+
+// Append adds a row. It blocks while the disk is too far behind.
+func (a *Appender[T]) Append(row T) {
+	if a.rows = append(a.rows, row); len(a.rows) >= segmentRows {
+		a.sealFull()
+	}
+}
+
+func (a *Appender[T]) sealFull() {
+	if !a.isEntity {
+		for _, entities := range a.writer.entities {
+			entities.journal()
+		}
+		a.justFull = true
+	}
+	a.seal()
+}
+
+func (a *Appender[T]) checkpoint() {
+	switch {
+	case len(a.rows) == 0:
+	case a.justFull:
+		// These rows will probably be sealed before the next checkpoint. If not, they are journaled then.
+	case a.opened.IsZero():
+		a.opened = time.Now()
+		a.journal()
+	case time.Since(a.opened) > segmentAge:
+		a.seal()
+	default:
+		a.journal()
+	}
+	a.justFull = false
+}
+
+func (a *Appender[T]) journal() {
+	rows, name := a.rows[a.journaled:], (*new(T)).table()
+	if len(rows) == 0 {
+		return
+	}
+	a.journaled = len(a.rows)
+	path := a.writer.folder.journal(name, a.sequence)
+	a.writer.do(func() error {
+		if err := a.encode(rows); err != nil {
+			return err
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, privateFile)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(appendFrame(nil, a.encoded.Bytes()))
+		if err = errors.Join(err, file.Close()); err == nil {
+			a.writer.written[name] += int64(len(rows))
+		}
+		return err
+	})
+}
+
+func (a *Appender[T]) seal() {
+	rows, journaled, name, w := a.rows, a.journaled, (*new(T)).table(), a.writer
+	if len(rows) == 0 {
+		return
+	}
+	segment, journal := w.folder.segment(name, a.sequence), w.folder.journal(name, a.sequence)
+	w.do(func() error {
+		err := a.encode(rows)
+		if err == nil {
+			err = w.publish(segment, a.encoded.Bytes())
+		}
+		if err != nil {
+			return err
+		}
+		w.written[name] += int64(len(rows) - journaled)
+		if journaled > 0 {
+			w.background.Go(func() { w.fail(retire(journal, segment)) })
+		}
+		select {
+		case a.spare <- rows[:0]:
+		default:
+		}
+		return nil
+	})
+	a.sequence++
+	a.rows, a.journaled, a.opened = nil, 0, time.Time{}
+	select {
+	case a.rows = <-a.spare:
+	default:
+		if len(rows) == segmentRows {
+			a.rows = make([]T, 0, segmentRows)
+		}
+	}
+}
+
+// retire removes a journal once its segment would survive a power cut.
+func retire(journal, segment string) error {
+	file, err := os.Open(segment)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Remove(journal)
+}
+
+func (a *Appender[T]) encode(rows []T) error {
+	a.encoded.Reset()
+	if a.encoder == nil {
+		a.encoder = parquet.NewGenericWriter[T](&a.encoded, parquet.Compression(&tableCodec), parquet.WriteBufferSize(0))
+	} else {
+		a.encoder.Reset(&a.encoded)
+	}
+	if _, err := a.encoder.Write(rows); err != nil {
+		return err
+	}
+	return a.encoder.Close()
+}

@@ -1,0 +1,85 @@
+package trace
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	// MaxCodeSize is the size of the largest code object that a trace holds.
+	MaxCodeSize = 2 << 30
+	// codeBacklog is how many bytes of code may wait to be compressed.
+	codeBacklog = 48 << 20
+)
+
+var codeEncoder = sync.OnceValue(func() *zstd.Encoder {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2))
+	return encoder
+})
+
+func hashCode(code []byte) string {
+	sum := xxh3.Hash128(code).Bytes()
+	return hex.EncodeToString(sum[:])
+}
+
+// SaveCode saves a code object in the background, unless the trace has it, and returns the hash
+// for its [CodeObject] rows. The bytes must not change afterwards.
+func (w *Writer) SaveCode(code []byte) string {
+	hash := hashCode(code)
+	if w.savedCode[hash] {
+		return hash
+	}
+	w.savedCode[hash] = true
+	weight := min(int64(len(code)), codeBacklog)
+	w.codeRoom.Acquire(context.Background(), weight)
+	w.background.Go(func() {
+		defer w.codeRoom.Release(weight)
+		path := codePath(w.folder.dir, hash)
+		if _, err := os.Lstat(path); err != nil && w.Err() == nil {
+			w.fail(w.publish(path, codeEncoder().EncodeAll(code, nil)))
+		}
+	})
+	return hash
+}
+
+// CodePath gives the file that holds a code object, as one zstd stream.
+func (t *Trace) CodePath(object *CodeObject) (string, error) {
+	if sum, err := hex.DecodeString(object.Hash); err != nil || len(sum) != 16 {
+		return "", fmt.Errorf("%s: code object %d has the invalid hash %q", filepath.Clean(t.Dir), object.ID, object.Hash)
+	}
+	return codePath(t.Dir, object.Hash), nil
+}
+
+// Code returns the bytes of a code object.
+func (t *Trace) Code(object *CodeObject) ([]byte, error) {
+	path, err := t.CodePath(object)
+	if err != nil {
+		return nil, err
+	}
+	file, _, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	decoder, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxCodeSize))
+	if err != nil {
+		return nil, err
+	}
+	defer decoder.Close()
+	code, err := io.ReadAll(io.LimitReader(decoder, min(object.Size, MaxCodeSize)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if hashCode(code) != object.Hash {
+		return nil, fmt.Errorf("%s: its content does not match its name", path)
+	}
+	return code, nil
+}

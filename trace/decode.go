@@ -1,0 +1,203 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+const (
+	// batchRows keeps a batch in the processor's cache while its columns are filled in.
+	batchRows = 512
+	// maxFileRows is far above segmentRows, and bounds what a lying file can make us do.
+	maxFileRows = 1 << 24
+)
+
+// guard turns the Parquet library's panics on corrupt input into errors.
+func guard(step func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("corrupt Parquet: %v", cause)
+		}
+	}()
+	return step()
+}
+
+func openParquet(data io.ReaderAt, size int64) (file *parquet.File, err error) {
+	err = guard(func() error {
+		file, err = parquet.OpenFile(data, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+		if err == nil && (file.NumRows() < 0 || file.NumRows() > maxFileRows) {
+			return fmt.Errorf("it claims %d rows; the limit is %d", file.NumRows(), maxFileRows)
+		}
+		return err
+	})
+	return file, err
+}
+
+// earliestStart gives the lowest value of the start column, from the file's statistics.
+func earliestStart(file *parquet.File) (earliest int64, err error) {
+	err = guard(func() error {
+		leaf, ok := file.Schema().Lookup("start")
+		for i, group := range file.RowGroups() {
+			if !ok {
+				break
+			}
+			low, _, _ := group.ColumnChunks()[leaf.ColumnIndex].(*parquet.FileColumnChunk).Bounds()
+			if i == 0 || low.Int64() < earliest {
+				earliest = low.Int64()
+			}
+		}
+		return nil
+	})
+	return earliest, err
+}
+
+// decode calls visit with batches of rows until it returns false. Columns that the file lacks stay zero,
+// and so, in tables of integers, do those that are not asked for.
+func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) error {
+	batch := make([]T, min(batchRows, max(1, file.NumRows())))
+	fields, integers := integerFields[T](columns)
+	total := int64(0)
+	for _, group := range file.RowGroups() {
+		var reader rowReader[T]
+		err := guard(func() error {
+			if integers {
+				reader = newColumnReader[T](group, fields)
+			} else {
+				reader = parquet.NewGenericRowGroupReader[T](group)
+			}
+			return nil
+		})
+		if total += group.NumRows(); err == nil && (group.NumRows() < 0 || total > file.NumRows()) {
+			err = errors.New("its row groups hold more rows than the file")
+		}
+		if err != nil {
+			return err
+		}
+		defer guard(reader.Close)
+		for left := group.NumRows(); left > 0; {
+			rows := batch[:min(left, int64(len(batch)))]
+			if !integers {
+				clear(rows) // the library would reuse the lists of rows that were handed out
+			}
+			err := guard(func() error {
+				n, err := reader.Read(rows)
+				if rows = rows[:n]; n > 0 && err == io.EOF {
+					return nil
+				} else if n == 0 && (err == nil || err == io.EOF) {
+					return io.ErrUnexpectedEOF
+				}
+				return err
+			})
+			if err != nil || !visit(rows) {
+				return err
+			}
+			left -= int64(len(rows))
+		}
+	}
+	return nil
+}
+
+type rowReader[T any] interface {
+	Read([]T) (int, error)
+	Close() error
+}
+
+type integerField struct {
+	column       string
+	offset, size uintptr
+}
+
+// integerFields lists the wanted fields of T, and says whether T has only integers.
+func integerFields[T Row](columns []string) (fields []integerField, integers bool) {
+	for field := range reflect.TypeFor[T]().Fields() {
+		if kind := field.Type.Kind(); kind != reflect.Int32 && kind != reflect.Int64 {
+			return nil, false
+		}
+		column, _, _ := strings.Cut(field.Tag.Get("parquet"), ",")
+		if len(columns) == 0 || slices.Contains(columns, column) {
+			fields = append(fields, integerField{column, field.Offset, field.Type.Size()})
+		}
+	}
+	return fields, true
+}
+
+// columnReader copies decoded pages straight into structs. The library's own reader boxes every
+// value, which takes ten times as long.
+type columnReader[T any] []*column
+
+type column struct {
+	integerField
+	pages  parquet.Pages
+	page   parquet.Page
+	narrow []int32 // what is left of the page
+	wide   []int64
+}
+
+func newColumnReader[T any](group parquet.RowGroup, fields []integerField) columnReader[T] {
+	var reader columnReader[T]
+	for _, field := range fields {
+		if leaf, ok := group.Schema().Lookup(field.column); ok {
+			reader = append(reader, &column{integerField: field, pages: group.ColumnChunks()[leaf.ColumnIndex].Pages()})
+		}
+	}
+	return reader
+}
+
+func (r columnReader[T]) Read(rows []T) (int, error) {
+	stride := unsafe.Sizeof(rows[0])
+	for _, c := range r {
+		for done := 0; done < len(rows); {
+			if len(c.narrow)+len(c.wide) == 0 {
+				if err := c.nextPage(); err != nil {
+					return 0, fmt.Errorf("column %s: %w", c.column, err)
+				}
+			}
+			first := unsafe.Add(unsafe.Pointer(&rows[done]), c.offset)
+			done += scatter(&c.narrow, first, stride, len(rows)-done)
+			done += scatter(&c.wide, first, stride, len(rows)-done)
+		}
+	}
+	return len(rows), nil
+}
+
+// scatter moves up to limit values to a field of successive structs.
+func scatter[V int32 | int64](values *[]V, first unsafe.Pointer, stride uintptr, limit int) int {
+	n := min(limit, len(*values))
+	for i, value := range (*values)[:n] {
+		*(*V)(unsafe.Add(first, uintptr(i)*stride)) = value
+	}
+	*values = (*values)[n:]
+	return n
+}
+
+func (c *column) nextPage() (err error) {
+	parquet.Release(c.page)
+	if c.page, err = c.pages.ReadPage(); err != nil {
+		return err
+	}
+	data, kind := c.page.Data(), c.page.Type().Kind()
+	switch plain := c.page.Dictionary() == nil && c.page.NumNulls() == 0; {
+	case plain && kind == parquet.Int32 && c.size == 4:
+		c.narrow = data.Int32()
+	case plain && kind == parquet.Int64 && c.size == 8:
+		c.wide = data.Int64()
+	default:
+		return errors.New("it is not stored as warpglass stores it")
+	}
+	return nil
+}
+
+func (r columnReader[T]) Close() error {
+	for _, c := range r {
+		parquet.Release(c.page)
+		c.pages.Close()
+	}
+	return nil
+}

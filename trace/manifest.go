@@ -1,0 +1,76 @@
+package trace
+
+import "time"
+
+// Manifest is what one recorder says about itself. It is replaced whole at each checkpoint.
+type Manifest struct {
+	Origin
+	Status
+	// Closed is set when the recorder ended in good order.
+	Closed bool `json:"closed"`
+	// Error says why the recorder could not go on writing.
+	Error string `json:"error,omitempty"`
+	// Rows counts the rows that each table has at least.
+	Rows map[string]int64 `json:"rows"`
+}
+
+// Origin is the part of a manifest that does not change.
+type Origin struct {
+	Version  string   `json:"version"` // of warpglass
+	Host     string   `json:"host"`
+	PID      int      `json:"pid"` // of the recorder
+	Command  []string `json:"command"`
+	AllCalls bool     `json:"all_calls"`
+	Start    Anchor   `json:"start"`
+}
+
+// Anchor is one moment on both the trace's clock and the wall clock.
+type Anchor struct {
+	Time int64     `json:"time"`
+	Wall time.Time `json:"wall"`
+}
+
+// Status is the state of a recording at one moment.
+type Status struct {
+	Latest Anchor `json:"latest"`
+	// Dropped counts records that were lost, and Invalid those that made no sense. Neither are in the tables.
+	Dropped int64 `json:"dropped"`
+	Invalid int64 `json:"invalid"`
+	// Waits counts the times that a thread had to wait for the recorder.
+	Waits    int64 `json:"waits"`
+	WaitTime int64 `json:"wait_ns"`
+	// Running lists the processes that are not in their table yet.
+	Running    []Process    `json:"running,omitempty"`
+	Unfinished []Unfinished `json:"unfinished,omitempty"`
+	Gaps       []Gap        `json:"gaps,omitempty"`
+}
+
+// Unfinished is something that began and was not seen to end.
+type Unfinished struct {
+	Process int32          `json:"process"`
+	Thread  int32          `json:"thread"`
+	Kind    UnfinishedKind `json:"kind"`
+	Name    string         `json:"name"`
+	Start   int64          `json:"start"`
+	Elapsed int64          `json:"elapsed_ns"` // when it was last seen
+	// A stream has one entry, for its oldest launch. Count says how many were outstanding.
+	Stream int32 `json:"stream,omitempty"`
+	Count  int64 `json:"count,omitempty"`
+}
+
+// UnfinishedKind says what was unfinished.
+type UnfinishedKind string
+
+// The kinds of unfinished thing.
+const (
+	UnfinishedCall   UnfinishedKind = "call"
+	UnfinishedRange  UnfinishedKind = "range"
+	UnfinishedKernel UnfinishedKind = "kernel"
+)
+
+// Gap marks the time from which some of a process's work is not in the trace.
+type Gap struct {
+	Process int32  `json:"process"`
+	Start   int64  `json:"start"`
+	Reason  string `json:"reason"`
+}

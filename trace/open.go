@@ -1,0 +1,171 @@
+package trace
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var (
+	// ErrNotTrace means that a path is not a trace folder.
+	ErrNotTrace = errors.New("not a warpglass trace")
+	// ErrNewerFormat means that a later release wrote the trace.
+	ErrNewerFormat = errors.New("written by a newer warpglass")
+)
+
+// Trace is a snapshot of a trace folder. It holds no files open.
+type Trace struct {
+	Dir       string      // absolute
+	Recorders []*Recorder // by their start
+}
+
+// Recorder is what one recorder wrote. Ids mean something only within one recorder.
+type Recorder struct {
+	ID string
+	Manifest
+	// Damage lists what could not be read. The rest of the trace is still good.
+	Damage []error
+
+	Kernels     Table[Kernel]
+	Copies      Table[Copy]
+	Calls       Table[Call]
+	Ranges      Table[Range]
+	Allocations Table[Allocation]
+	Threads     Table[Thread]
+
+	Processes   Index[Process]
+	Devices     Index[Device]
+	Scopes      Index[Scope]
+	APIs        Index[API]
+	Functions   Index[Function]
+	CodeObjects Index[CodeObject]
+	Runtimes    []Runtime
+
+	folder folder
+}
+
+// Open reads a trace's manifests and entities, and finds its events.
+func Open(dir string) (*Trace, error) {
+	if err := checkMarker(dir); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(filepath.Join(dir, recordersDir))
+	if err != nil {
+		return nil, err
+	}
+	t := &Trace{Dir: dir}
+	for _, entry := range entries {
+		// Names with a leading dot are the litter of archivers and editors.
+		if id, ok := strings.CutSuffix(entry.Name(), ".json"); ok && !strings.HasPrefix(entry.Name(), ".") {
+			t.Recorders = append(t.Recorders, openRecorder(folder{dir, id}))
+		}
+	}
+	if len(t.Recorders) == 0 {
+		return nil, fmt.Errorf("%s holds no recorder's manifest", filepath.Join(dir, recordersDir))
+	}
+	slices.SortFunc(t.Recorders, func(a, b *Recorder) int {
+		return cmp.Or(a.Start.Wall.Compare(b.Start.Wall), strings.Compare(a.ID, b.ID))
+	})
+	return t, nil
+}
+
+func checkMarker(dir string) error {
+	if _, err := os.Stat(dir); err != nil {
+		return err
+	}
+	var m marker
+	switch err := readJSON(filepath.Join(dir, markerFile), &m); {
+	case errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("%s: %w: it is a file, and a trace is a folder", dir, ErrNotTrace)
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s: %w: it has no %s", dir, ErrNotTrace, markerFile)
+	case err != nil:
+		return err
+	case m.Format < 1:
+		return fmt.Errorf("%s: %w: its %s names no format", dir, ErrNotTrace, markerFile)
+	case m.Format > FormatVersion:
+		return fmt.Errorf("%s: %w: its format is %d, and this one reads up to %d", dir, ErrNewerFormat, m.Format, FormatVersion)
+	}
+	return nil
+}
+
+func readJSON(path string, value any) error {
+	content, err := readRegular(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(content, value); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// openRecorder reads in the reverse of the order of writing, so that on a growing trace every
+// row that the manifest counts is found, and every id that an event uses.
+func openRecorder(f folder) *Recorder {
+	r := &Recorder{ID: f.recorder, folder: f}
+	if err := readJSON(f.manifest(), &r.Manifest); err != nil {
+		r.Damage = append(r.Damage, err)
+	}
+	journals := r.list(f.scratch())
+	r.Kernels = openTable[Kernel](r, journals)
+	r.Copies = openTable[Copy](r, journals)
+	r.Calls = openTable[Call](r, journals)
+	r.Ranges = openTable[Range](r, journals)
+	r.Allocations = openTable[Allocation](r, journals)
+
+	journals = r.list(f.scratch())
+	r.Threads = openTable[Thread](r, journals)
+	r.Functions = newIndex(readTable[Function](r, journals))
+	r.CodeObjects = newIndex(readTable[CodeObject](r, journals))
+	r.Scopes = newIndex(readTable[Scope](r, journals))
+	r.APIs = newIndex(readTable[API](r, journals))
+	r.Devices = newIndex(readTable[Device](r, journals))
+	r.Runtimes = readTable[Runtime](r, journals)
+	r.Processes = newIndex(append(readTable[Process](r, journals), r.Running...))
+	return r
+}
+
+func readTable[T Row](r *Recorder, journals []fs.DirEntry) []T {
+	var rows []T
+	for row, err := range openTable[T](r, journals).All() {
+		if err != nil {
+			r.Damage = append(r.Damage, err)
+		} else {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// list reads a folder that need not exist.
+func (r *Recorder) list(dir string) []fs.DirEntry {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		r.Damage = append(r.Damage, err)
+	}
+	return entries
+}
+
+// Live says whether the recorder seems to be writing still.
+func (r *Recorder) Live() bool {
+	if r.Closed || r.Error != "" || time.Since(r.Latest.Wall) > 5*time.Second {
+		return false
+	}
+	if host, _ := os.Hostname(); host != r.Host {
+		return true
+	}
+	return r.PID > 0 && syscall.Kill(r.PID, 0) != syscall.ESRCH
+}

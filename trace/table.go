@@ -1,0 +1,232 @@
+package trace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+// Table is one recorder's part of a table.
+type Table[T Row] struct {
+	// Segments are in the order of writing. Events are written when they end, so they are only roughly in time order.
+	Segments []Segment[T]
+}
+
+// Segment is a piece of a table that can be read by itself, and by several goroutines at once.
+type Segment[T Row] struct {
+	Rows     int64
+	Earliest int64 // no row starts before this
+
+	sequence int
+	path     string
+	frames   []*parquet.File // of a segment that is still a journal
+}
+
+// Len gives the number of rows.
+func (t Table[T]) Len() int64 {
+	var rows int64
+	for _, segment := range t.Segments {
+		rows += segment.Rows
+	}
+	return rows
+}
+
+// All iterates over the rows. After an error it goes on with the next segment.
+func (t Table[T]) All() iter.Seq2[T, error] { return t.Since(new(Cursor)) }
+
+// Cursor is a place in one recorder's table. Its zero value is the start.
+type Cursor struct {
+	sequence int
+	row      int64
+}
+
+// Since iterates over the rows after the cursor, and advances it. To follow a growing trace,
+// open it again and pass the same cursor: each row comes once.
+func (t Table[T]) Since(cursor *Cursor) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, segment := range t.Segments {
+			if segment.sequence > cursor.sequence {
+				*cursor = Cursor{sequence: segment.sequence}
+			}
+			if segment.sequence < cursor.sequence || segment.Rows <= cursor.row {
+				continue
+			}
+			skip := cursor.row
+			for batch, err := range segment.Batches() {
+				if err != nil {
+					cursor.row = segment.Rows
+					if !yield(*new(T), err) {
+						return
+					}
+				}
+				skipped := min(skip, int64(len(batch)))
+				skip -= skipped
+				for _, row := range batch[skipped:] {
+					cursor.row++
+					if !yield(row, nil) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Batches is the fast way to read: it gives a few hundred rows at a time, valid until the next batch.
+// If columns are named, the other fields of an event are left zero. An error ends the iteration.
+func (s Segment[T]) Batches(columns ...string) iter.Seq2[[]T, error] {
+	return func(yield func([]T, error) bool) {
+		more := true
+		err := s.eachFile(func(file *parquet.File) error {
+			if !more {
+				return nil
+			}
+			return decode(file, columns, func(batch []T) bool {
+				more = yield(batch, nil)
+				return more
+			})
+		})
+		if err != nil && more {
+			yield(nil, err)
+		}
+	}
+}
+
+func (s Segment[T]) eachFile(visit func(*parquet.File) error) error {
+	for _, frame := range s.frames {
+		if err := visit(frame); err != nil {
+			return fmt.Errorf("%s: %w", s.path, err)
+		}
+	}
+	if s.frames != nil {
+		return nil
+	}
+	file, size, err := openRegular(s.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	sealed, err := openParquet(file, size)
+	if err == nil {
+		err = visit(sealed)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	return nil
+}
+
+func (s *Segment[T]) measure() error {
+	return s.eachFile(func(file *parquet.File) error {
+		earliest, err := earliestStart(file)
+		if s.Rows == 0 || earliest < s.Earliest {
+			s.Earliest = earliest
+		}
+		s.Rows += file.NumRows()
+		return err
+	})
+}
+
+// openTable finds a table's segments. Journals are read first: a journal that has gone by then has
+// become a sealed segment, and a sealed segment replaces the journal with its number.
+func openTable[T Row](r *Recorder, journals []fs.DirEntry) Table[T] {
+	name := (*new(T)).table()
+	segments := map[int]Segment[T]{}
+	add := func(segment Segment[T]) {
+		if err := segment.measure(); err != nil {
+			r.Damage = append(r.Damage, err)
+		} else {
+			segments[segment.sequence] = segment
+		}
+	}
+	for sequence := range numbered(journals, name+"-", ".log") {
+		segment := Segment[T]{sequence: sequence, path: r.folder.journal(name, sequence)}
+		var err error
+		if segment.frames, err = openJournal(segment.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			r.Damage = append(r.Damage, err)
+		}
+		if segment.frames != nil {
+			add(segment)
+		}
+	}
+	for sequence := range numbered(r.list(r.folder.segments(name)), "", ".parquet") {
+		add(Segment[T]{sequence: sequence, path: r.folder.segment(name, sequence)})
+	}
+
+	var table Table[T]
+	for _, sequence := range slices.Sorted(maps.Keys(segments)) {
+		table.Segments = append(table.Segments, segments[sequence])
+	}
+	if written := r.Rows[name]; table.Len() < written {
+		r.Damage = append(r.Damage, fmt.Errorf("%s has %d of the %d rows that were written", r.folder.segments(name), table.Len(), written))
+	}
+	return table
+}
+
+func openJournal(path string) ([]*parquet.File, error) {
+	journal, err := readRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	payloads, err := readFrames(journal)
+	var frames []*parquet.File
+	for _, payload := range payloads {
+		frame, frameErr := openParquet(bytes.NewReader(payload), int64(len(payload)))
+		if frameErr != nil {
+			err = frameErr
+			break
+		}
+		frames = append(frames, frame)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return frames, err
+}
+
+// numbered gives the numbers in the names of the form prefix, number, suffix.
+func numbered(entries []fs.DirEntry, prefix, suffix string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, entry := range entries {
+			rest, hasPrefix := strings.CutPrefix(entry.Name(), prefix)
+			digits, hasSuffix := strings.CutSuffix(rest, suffix)
+			if n, err := strconv.Atoi(digits); hasPrefix && hasSuffix && err == nil && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// openRegular refuses links, pipes and devices, which a received trace could use to reach other files.
+func openRegular(path string) (*os.File, int64, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, 0, fmt.Errorf("%s is not a regular file", filepath.Clean(path))
+	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
+func readRegular(path string) ([]byte, error) {
+	file, _, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var content bytes.Buffer
+	_, err = content.ReadFrom(file)
+	return content.Bytes(), err
+}

@@ -1,0 +1,229 @@
+package trace
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/parquet-go/parquet-go/compress/zstd"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	privateDir  = 0o700
+	privateFile = 0o600
+)
+
+// ErrExists means that [Create] was given a path that is in use.
+var ErrExists = errors.New("already exists, and a trace never overwrites anything")
+
+var tableCodec = zstd.Codec{Level: zstd.SpeedFastest}
+
+// Writer is one recorder's part of a trace. One goroutine may use it; files are written behind its back.
+// Append an entity before the events that refer to it. Text must be valid UTF-8.
+//
+// After the first failure, which [Writer.Err] returns, nothing more is written and the trace stays readable.
+type Writer struct {
+	Kernels     Appender[Kernel]
+	Copies      Appender[Copy]
+	Calls       Appender[Call]
+	Ranges      Appender[Range]
+	Allocations Appender[Allocation]
+
+	Processes   Appender[Process]
+	Threads     Appender[Thread]
+	Devices     Appender[Device]
+	Scopes      Appender[Scope]
+	APIs        Appender[API]
+	Functions   Appender[Function]
+	CodeObjects Appender[CodeObject]
+	Runtimes    Appender[Runtime]
+
+	folder           folder
+	origin           Origin
+	entities, events []appender
+	savedCode        map[string]bool
+	codeRoom         *semaphore.Weighted
+
+	jobs       chan func() error // run in order by one goroutine, which owns written
+	written    map[string]int64
+	background sync.WaitGroup
+	failure    atomic.Pointer[error]
+}
+
+// Create starts a trace in a new or empty folder.
+func Create(dir string, origin Origin) (*Writer, error) {
+	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o777); err != nil {
+		return nil, err
+	}
+	switch err := os.Mkdir(dir, privateDir); {
+	case errors.Is(err, fs.ErrExist) && !isEmptyDir(dir):
+		return nil, fmt.Errorf("%s %w", dir, ErrExists)
+	case errors.Is(err, fs.ErrExist):
+		// Best effort: a mount point may be someone else's, and all that we put in it is private anyway.
+		os.Chmod(dir, privateDir)
+	case err != nil:
+		return nil, err
+	}
+	// Of two recorders that race for one folder, only one makes this.
+	if err := os.Mkdir(filepath.Join(dir, recordersDir), privateDir); errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("%s %w", dir, ErrExists)
+	} else if err != nil {
+		return nil, err
+	}
+	w, err := newWriter(dir, origin)
+	if err != nil {
+		return nil, err
+	}
+	content, _ := json.Marshal(marker{FormatVersion})
+	if err := w.publish(filepath.Join(dir, markerFile), append(content, '\n')); err != nil {
+		close(w.jobs)
+		return nil, err
+	}
+	return w, nil
+}
+
+// Join adds a recorder to an existing trace. Recorders share nothing but saved code, and take no locks.
+func Join(dir string, origin Origin) (*Writer, error) {
+	if err := checkMarker(dir); err != nil {
+		return nil, err
+	}
+	return newWriter(dir, origin)
+}
+
+func isEmptyDir(dir string) bool {
+	file, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	_, err = file.ReadDir(1)
+	return err == io.EOF
+}
+
+func newWriter(dir string, origin Origin) (*Writer, error) {
+	w := &Writer{
+		// The letter keeps query engines from reading the id as a number.
+		folder:    folder{dir, "r" + strings.ToLower(rand.Text()[:12])},
+		origin:    origin,
+		savedCode: map[string]bool{},
+		codeRoom:  semaphore.NewWeighted(codeBacklog),
+		jobs:      make(chan func() error, 1),
+		written:   map[string]int64{},
+	}
+	addTable(w, &w.Devices, true)
+	addTable(w, &w.Scopes, true)
+	addTable(w, &w.APIs, true)
+	addTable(w, &w.CodeObjects, true)
+	addTable(w, &w.Functions, true)
+	addTable(w, &w.Runtimes, true)
+	addTable(w, &w.Threads, true)
+	addTable(w, &w.Processes, true)
+	addTable(w, &w.Calls, false)
+	addTable(w, &w.Kernels, false)
+	addTable(w, &w.Copies, false)
+	addTable(w, &w.Ranges, false)
+	addTable(w, &w.Allocations, false)
+	if err := os.MkdirAll(w.folder.scratch(), privateDir); err != nil {
+		return nil, err
+	}
+	if err := w.writeManifest(Manifest{Status: Status{Latest: origin.Start}}); err != nil {
+		return nil, err
+	}
+	w.background.Go(func() {
+		for job := range w.jobs {
+			if w.Err() == nil {
+				w.fail(job())
+			}
+		}
+	})
+	return w, nil
+}
+
+func (w *Writer) do(job func() error) { w.jobs <- job }
+
+func (w *Writer) fail(err error) {
+	if err != nil {
+		w.failure.CompareAndSwap(nil, &err)
+	}
+}
+
+// Err returns the failure that stopped the writing, if there was one.
+func (w *Writer) Err() error {
+	if failure := w.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Checkpoint makes the status, and the rows appended before the previous checkpoint, survive a kill.
+// Unless a table is filling very fast, that goes for all its rows. The status must not change afterwards.
+func (w *Writer) Checkpoint(status Status) {
+	for _, table := range w.entities {
+		table.checkpoint()
+	}
+	for _, table := range w.events {
+		table.checkpoint()
+	}
+	w.do(func() error { return w.writeManifest(Manifest{Status: status}) })
+}
+
+// Close seals every table, waits for the files and marks the recorder as closed.
+func (w *Writer) Close(status Status) error {
+	for _, table := range w.entities {
+		table.seal()
+	}
+	for _, table := range w.events {
+		table.seal()
+	}
+	close(w.jobs)
+	w.background.Wait()
+	if err := w.Err(); err != nil {
+		// Even a full disk often has room for this, as the file that failed is gone.
+		w.writeManifest(Manifest{Status: status, Error: err.Error()})
+		return err
+	}
+	if err := w.writeManifest(Manifest{Status: status, Closed: true}); err != nil {
+		return err
+	}
+	return os.Remove(w.folder.scratch())
+}
+
+func (w *Writer) writeManifest(manifest Manifest) error {
+	manifest.Origin, manifest.Rows = w.origin, w.written
+	content, err := json.MarshalIndent(manifest, "", " ")
+	if err != nil {
+		return err
+	}
+	return w.publish(w.folder.manifest(), append(content, '\n'))
+}
+
+// publish makes a file appear whole or not at all.
+func (w *Writer) publish(path string, content []byte) error {
+	file, err := os.CreateTemp(w.folder.scratch(), "*.tmp")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), privateDir)
+	}
+	if err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		os.Remove(file.Name())
+	}
+	return err
+}
