@@ -16,7 +16,9 @@ import (
 )
 
 // Parse reads one cubin, AMD code object or PTX module. The result refers to data.
-func Parse(data []byte) (*code.Object, error) {
+func Parse(data []byte) (*code.Object, error) { return parse(data, code.Options{}) }
+
+func parse(data []byte, options code.Options) (*code.Object, error) {
 	header, _ := elf64.ReadHeader(data)
 	kind := elfKind(header)
 	if kind == "" {
@@ -30,9 +32,9 @@ func Parse(data []byte) (*code.Object, error) {
 		return nil, err
 	}
 	if kind == code.Cubin {
-		return cubin.Parse(f)
+		return cubin.Parse(f, options)
 	}
-	return amdgpu.Parse(f)
+	return amdgpu.Parse(f, options)
 }
 
 // Data gives the image's bytes, which must not be changed. To read many images, use a [Reader].
@@ -52,6 +54,8 @@ func (i *Image) wrap(err error) error {
 // images that follow each other in it. The bytes that it gives last until its next call.
 // The zero Reader is ready for use.
 type Reader struct {
+	code.Options
+
 	buffer *[]byte
 	holds  *packed
 	plain  []byte
@@ -64,7 +68,7 @@ func (r *Reader) Close() {
 	if r.buffer != nil {
 		buffers.Put(r.buffer)
 	}
-	*r = Reader{}
+	*r = Reader{Options: r.Options}
 }
 
 // Data is [Image.Data].
@@ -94,7 +98,7 @@ func (r *Reader) Object(i *Image) (*code.Object, error) {
 	if !i.Parsable() {
 		return &code.Object{Kind: i.Kind, Target: i.Target, Data: data}, nil
 	}
-	object, err := Parse(data)
+	object, err := parse(data, r.Options)
 	if err != nil {
 		return nil, i.wrap(err)
 	}

@@ -27,7 +27,7 @@ const (
 var le = binary.LittleEndian
 
 // Parse reads a code object's kernels and device functions.
-func Parse(f *elf64.File) (*code.Object, error) {
+func Parse(f *elf64.File, options code.Options) (*code.Object, error) {
 	o := &code.Object{Kind: code.AMDGPU, Target: Target(f), Version: Version(f.Header), Data: f.Data, ELF: f}
 	kernels, err := readSymbols(o)
 	if err != nil {
@@ -36,7 +36,7 @@ func Parse(f *elf64.File) (*code.Object, error) {
 	for note, err := range f.Notes() {
 		switch {
 		case note.Owner == "AMDGPU" && note.Type == noteMetadata:
-			err = readMetadata(note.Description, kernels)
+			err = readMetadata(note.Description, kernels, options)
 		case note.Owner == "AMD" && note.Type == noteYAMLMetadata:
 			err = readYAML(note.Description, kernels)
 		}

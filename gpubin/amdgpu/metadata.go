@@ -10,8 +10,8 @@ import (
 )
 
 // readMetadata applies a MessagePack note, as of version 3, to the kernels that it describes.
-func readMetadata(note []byte, kernels map[string]*code.Kernel) error {
-	d := decoder{rest: note}
+func readMetadata(note []byte, kernels map[string]*code.Kernel, options code.Options) error {
+	d := decoder{Options: options, rest: note}
 	for key := range d.keys() {
 		if string(key) != "amdhsa.kernels" {
 			d.skip()
@@ -31,6 +31,7 @@ func readMetadata(note []byte, kernels map[string]*code.Kernel) error {
 
 // decoder reads MessagePack in place, and keeps its first error.
 type decoder struct {
+	code.Options
 	rest []byte
 	err  error
 }
@@ -63,10 +64,12 @@ func (d *decoder) kernel(k *code.Kernel) (symbol []byte) {
 				k.RequiredThreads[i%3] = d.number()
 			}
 		case ".args":
-			count, _, _ := msgp.ReadArrayHeaderBytes(d.rest)
-			k.Args = make([]code.Arg, 0, min(count, 128))
 			for range d.elements() {
-				k.Args = append(k.Args, d.arg())
+				if k.ArgCount++; d.SkipArgs {
+					d.skip()
+				} else {
+					k.Args = append(k.Args, d.arg())
+				}
 			}
 		default:
 			d.skip()

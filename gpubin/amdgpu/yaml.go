@@ -51,6 +51,7 @@ func readYAML(note []byte, kernels map[string]*code.Kernel) error {
 			k.Args = append(k.Args, code.Arg{Offset: offset, Size: int(arg.Size), Kind: snakeCase(arg.Kind), Name: arg.Name})
 			end = offset + int(arg.Size)
 		}
+		k.ArgCount = len(k.Args)
 	}
 	return nil
 }

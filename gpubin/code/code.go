@@ -30,6 +30,11 @@ var Kinds = []Kind{Cubin, PTX, LTOIR, AMDGPU, Bitcode, SPIRV}
 // Native tells machine code from code that still needs compiling.
 func (k Kind) Native() bool { return k == Cubin || k == AMDGPU }
 
+// Options says how much of an image to parse.
+type Options struct {
+	SkipArgs bool // count arguments without listing them, which is most of the work for a large library
+}
+
 // Object is a parsed image. Its strings are its own; Data and ELF refer to the bytes it was parsed from.
 type Object struct {
 	Kind      Kind
@@ -76,7 +81,8 @@ type Kernel struct {
 	MaxThreads      int    // launch bound: threads per block
 	RequiredThreads [3]int // the only block shape allowed, if there is one
 
-	Args     []Arg
+	Args     []Arg // by offset
+	ArgCount int
 	ArgsSize int
 }
 

@@ -66,7 +66,7 @@ func (p *parser) readAttributes(section []byte, kernel *code.Kernel) error {
 		case a.id == attrRegisters || a.id == attrMinStackSize:
 			p.applyBySymbol(&a)
 		case kernel != nil:
-			apply(&a, kernel)
+			p.apply(&a, kernel)
 		}
 	}
 	return nil
@@ -88,9 +88,12 @@ func (p *parser) applyBySymbol(a *attribute) {
 	}
 }
 
-func apply(a *attribute, k *code.Kernel) {
+func (p *parser) apply(a *attribute, k *code.Kernel) {
 	switch a.id {
 	case attrParam, attrLargeParam:
+		if k.ArgCount++; p.SkipArgs {
+			return
+		}
 		ordinal, offset, size := a.word(1)&0xffff, a.word(1)>>16, a.word(2)>>18
 		if a.id == attrLargeParam {
 			size = a.word(2) & 0xffff

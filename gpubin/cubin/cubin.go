@@ -41,8 +41,9 @@ func Target(f *elf64.File) target.Target {
 }
 
 // Parse reads a cubin's kernels and device functions.
-func Parse(f *elf64.File) (*code.Object, error) {
+func Parse(f *elf64.File, options code.Options) (*code.Object, error) {
 	p := parser{
+		Options:   options,
 		object:    &code.Object{Kind: code.Cubin, Target: Target(f), Version: int(f.ABIVersion), Data: f.Data, ELF: f},
 		symbols:   f.Symbols(),
 		bySection: make([]int32, len(f.Sections)),
@@ -58,6 +59,7 @@ func Parse(f *elf64.File) (*code.Object, error) {
 }
 
 type parser struct {
+	code.Options
 	object    *code.Object
 	symbols   *elf64.Symbols
 	bySection []int32 // one more than the index of the kernel that a text section holds

@@ -115,6 +115,7 @@ func (l *lexer) parameter(k *code.Kernel) {
 	}
 	offset := (k.ArgsSize + align - 1) / align * align
 	k.Args, k.ArgsSize = append(k.Args, code.Arg{Offset: offset, Size: size}), offset+size
+	k.ArgCount++
 }
 
 func (l *lexer) shape() [3]int {

@@ -57,7 +57,6 @@ type Kernel struct {
 type KernelOptions struct {
 	Launch    occupancy.Launch
 	Functions bool // device functions too
-	Args      bool
 	Where     []Condition
 }
 
@@ -89,7 +88,7 @@ func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.
 		}
 		row := Kernel{Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}
 		if k != nil {
-			o.describe(&row, k, image)
+			o.describe(s, &row, k, image)
 		}
 		if !slices.ContainsFunc(o.Where, func(c Condition) bool { return !c.holds(&row) }) {
 			row.Demangled = name.Demangled()
@@ -105,13 +104,13 @@ func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.
 	return rows
 }
 
-func (o *KernelOptions) describe(row *Kernel, k *code.Kernel, image *gpubin.Image) {
+func (o *KernelOptions) describe(s *binscan.Scan, row *Kernel, k *code.Kernel, image *gpubin.Image) {
 	row.Registers, row.ScalarRegisters, row.AccumRegisters = uint32(k.Registers), uint32(k.ScalarRegisters), uint32(k.AccumRegisters)
 	row.Spills, row.Shared, row.Stack, row.DynamicStack = uint32(k.Spills), uint32(k.Shared), uint32(k.Stack), k.DynamicStack
 	row.Local, row.Constant, row.Barriers, row.WaveSize = uint32(k.Local), uint32(k.Constant), uint32(k.Barriers), uint32(k.WaveSize)
 	row.MaxThreads, row.RequiredThreads = uint32(k.MaxThreads), uint32(k.RequiredThreads[0]*k.RequiredThreads[1]*k.RequiredThreads[2])
-	row.ArgCount, row.ArgsSize = uint32(len(k.Args)), uint32(k.ArgsSize)
-	if o.Args {
+	row.ArgCount, row.ArgsSize = uint32(k.ArgCount), uint32(k.ArgsSize)
+	if s.Args {
 		row.Args = k.Args
 	}
 	if !image.Kind.Native() {

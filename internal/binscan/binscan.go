@@ -24,6 +24,7 @@ type Scan struct {
 	Targets []target.Target
 	Kinds   []code.Kind
 	Kernel  *regexp.Regexp
+	Args    bool // list each kernel's arguments
 
 	Errors []error // GPU code may be missing from the results
 	Notes  []error // something was passed over, and nothing is wrong
@@ -157,6 +158,7 @@ func Images[T any](f *File, images []*gpubin.Image, visit func(*gpubin.Image, *g
 	results, failures := make([]T, len(images)), make([]error, len(images))
 	f.scan.Progress.Images.Add(int64(len(images)))
 	gpubin.ForEach(images, func(i int, r *gpubin.Reader) {
+		r.SkipArgs = !f.scan.Args
 		if result, err := visit(images[i], r); err != nil {
 			failures[i] = err
 		} else {

@@ -29,7 +29,7 @@ func kernelsCommand() *cobra.Command {
 	blockSize := flags.Uint16("block-size", 0, "`THREADS` per block for occupancy (default: the kernel's own, or the best)")
 	dynamicShared := flags.Uint32("dynamic-shared", 0, "`BYTES` of dynamic shared memory or LDS per block, for occupancy")
 	flags.BoolVar(&options.Functions, "functions", false, "list device functions too")
-	flags.BoolVar(&options.Args, "args", false, "give each argument's offset and size")
+	flags.BoolVar(&scan.Args, "args", false, "give each argument's offset and size")
 
 	cmd.RunE = func(cmd *cobra.Command, inputs []string) error {
 		if *blockSize > 1024 {
@@ -48,12 +48,12 @@ func kernelsCommand() *cobra.Command {
 		if *top > 0 && *top < uint(len(kernels)) {
 			kernels = kernels[:*top]
 		}
-		return printFound(cmd, scan, *format, kernelColumns(kernels, options), kernels)
+		return printFound(cmd, scan, *format, kernelColumns(kernels, scan.Args), kernels)
 	}
 	return cmd
 }
 
-func kernelColumns(kernels []binlist.Kernel, options binlist.KernelOptions) []output.Column[binlist.Kernel] {
+func kernelColumns(kernels []binlist.Kernel, args bool) []output.Column[binlist.Kernel] {
 	type row = binlist.Kernel
 	// A device function or a kernel in PTX has a size and no more.
 	resource := func(header string, cell func(*row) string) output.Column[row] {
@@ -89,7 +89,7 @@ func kernelColumns(kernels []binlist.Kernel, options binlist.KernelOptions) []ou
 	if slices.ContainsFunc(kernels, func(k row) bool { return k.File != kernels[0].File }) {
 		columns = append(columns, output.Left("FILE", func(k *row) string { return filepath.Base(k.File) }))
 	}
-	if options.Args {
+	if args {
 		columns = append(columns, output.Left("ARGS", func(k *row) (cell string) {
 			for _, arg := range k.Args {
 				cell += " " + strconv.Itoa(arg.Offset) + "+" + strconv.Itoa(arg.Size)
