@@ -50,6 +50,15 @@ func (m *multiprocessor) occupancy(k *code.Kernel, blockSize, dynamicShared int)
 	return Result{BlockSize: blockSize, Blocks: blocks.value, Waves: blocks.value * warps, MaxWaves: m.warps}.limitedBy(blocks.by)
 }
 
+// preferred gives the occupancy at a kernel's launch bound or, without one, at the block size that does best.
+func (m *multiprocessor) preferred(k *code.Kernel, largest, dynamicShared int) Result {
+	at := func(blockSize int) Result { return m.occupancy(k, blockSize, dynamicShared) }
+	if k.MaxThreads > 0 {
+		return at(largest)
+	}
+	return best(at, largest, warpSize, min(m.warps, m.blocksByRegisters(max(k.Registers, 1), 1)))
+}
+
 // blocksByRegisters follows the register file's split into partitions, each of which holds whole warps.
 func (m *multiprocessor) blocksByRegisters(registers, warps int) int {
 	perWarp, partitions, perBlock := roundUp(registers*warpSize, registerUnit), 4, registerFile

@@ -55,11 +55,14 @@ func (r Resources) String() string {
 
 // Of gives a kernel's occupancy on the GPU it was built for, and false for a GPU whose limits are not known.
 func Of(k *code.Kernel, t target.Target, launch Launch) (Result, bool) {
-	var at func(blockSize int) Result
+	var gpu interface {
+		occupancy(k *code.Kernel, blockSize, dynamicShared int) Result
+		preferred(k *code.Kernel, largest, dynamicShared int) Result
+	}
 	if sm, ok := nvidiaGPUs[t.SM]; ok {
-		at = func(blockSize int) Result { return sm.occupancy(k, blockSize, launch.DynamicShared) }
+		gpu = sm
 	} else if cu, ok := amdGPUs[t.Processor]; ok && (k.WaveSize == 32 || k.WaveSize == 64) {
-		at = func(blockSize int) Result { return cu.occupancy(k, blockSize, launch.DynamicShared) }
+		gpu = cu
 	} else {
 		return Result{}, false
 	}
@@ -70,21 +73,22 @@ func Of(k *code.Kernel, t target.Target, launch Launch) (Result, bool) {
 	}
 	switch {
 	case launch.BlockSize > largest, launch.BlockSize > 0 && required > 0 && launch.BlockSize != required:
-		return Result{BlockSize: launch.BlockSize, MaxWaves: at(1).MaxWaves, Limits: BlockSize}, true
-	case launch.BlockSize > 0:
-		return at(launch.BlockSize), true
-	case required > 0:
-		return at(required), true
-	case t.Vendor == target.NVIDIA && k.MaxThreads > 0: // AMD's compiler states a bound for every kernel
-		return at(largest), true
+		return Result{BlockSize: launch.BlockSize, MaxWaves: gpu.occupancy(k, 1, 0).MaxWaves, Limits: BlockSize}, true
+	case launch.BlockSize > 0 || required > 0:
+		return gpu.occupancy(k, cmp.Or(launch.BlockSize, required), launch.DynamicShared), true
 	}
+	return gpu.preferred(k, largest, launch.DynamicShared), true
+}
+
+// best gives the largest block size that reaches the most waves, counting no more than enough.
+func best(at func(blockSize int) Result, largest, waveSize, enough int) Result {
 	best := at(largest)
-	for size := (largest - 1) / k.WaveSize * k.WaveSize; size > 0 && best.Waves < best.MaxWaves; size -= k.WaveSize {
-		if r := at(size); r.Waves > best.Waves {
+	for size := (largest - 1) / waveSize * waveSize; size > 0 && best.Waves < enough; size -= waveSize {
+		if r := at(size); r.Waves > best.Waves && r.Waves <= enough {
 			best = r
 		}
 	}
-	return best, true
+	return best
 }
 
 // bound is the least of several limits, and the resources that set it.
