@@ -101,6 +101,9 @@ func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) e
 			left -= int64(len(rows))
 		}
 	}
+	if total < file.NumRows() {
+		return errors.New("its row groups hold fewer rows than the file")
+	}
 	return nil
 }
 

@@ -14,10 +14,12 @@ type Process struct {
 	Rank   *int32   `parquet:"rank,optional" json:"rank"`
 	// Environment holds NAME=VALUE for the few variables that docs/record.md lists.
 	Environment []string `parquet:"environment,list" json:"environment"`
-	Start       int64    `parquet:"start" json:"start"`
-	End         int64    `parquet:"end" json:"end"`
-	Ending      Ending   `parquet:"ending" json:"ending"`
-	Status      int32    `parquet:"status" json:"status"` // the exit status, or the signal that killed it
+	// UsedGPU means that it started a GPU driver, whether or not its work could be traced.
+	UsedGPU bool   `parquet:"used_gpu" json:"used_gpu"`
+	Start   int64  `parquet:"start" json:"start"`
+	End     int64  `parquet:"end" json:"end"`
+	Ending  Ending `parquet:"ending" json:"ending"`
+	Status  int32  `parquet:"status" json:"status"` // the exit status, or the signal that killed it
 }
 
 // Ending says how a process ended.

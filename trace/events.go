@@ -116,10 +116,11 @@ const (
 	PinnedMemory
 	DeviceMemory
 	ManagedMemory
+	StaticMemory // a code object's own variables, on the device
 )
 
 func (m MemoryKind) String() string {
-	return enumName(m, "unknown", "pageable", "pinned", "device", "managed")
+	return enumName(m, "unknown", "pageable", "pinned", "device", "managed", "static")
 }
 
 // RangeKind says how a range was delimited.

@@ -72,7 +72,7 @@ size_t wg_collect_activity(bool force);
 
 bool wg_start_flushing(void);
 void wg_stop_flushing(void);
-// Set while no thread can be relied on to flush later, so each call that waits for the GPU does.
+// Set during exit, when no later flush will come, so each call that waits for the GPU does.
 extern bool wg_flush_after_waits;
 
 #pragma GCC visibility pop

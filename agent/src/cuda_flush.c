@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -103,9 +102,6 @@ static void flush_at_exit(void) {
 }
 
 bool wg_start_flushing(void) {
-    // A static program runs its own C library's exit handlers, not those of the one that we use.
-    if (!getauxval(AT_BASE))
-        WG_STORE(wg_flush_after_waits, true);
     // The thread must take none of the program's signals.
     sigset_t all, before;
     sigfillset(&all);

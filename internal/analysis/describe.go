@@ -24,7 +24,6 @@ func (s *summary) describe(report *Report) {
 		report.Waits += src.Waits
 		report.WaitTime += src.WaitTime
 		report.Duration = max(report.Duration, src.Latest.Time+src.offset)
-		report.UsedGPU = report.UsedGPU || len(src.Runtimes) > 0
 		switch {
 		case src.Live():
 			report.Live = true
@@ -78,6 +77,7 @@ func (s *summary) describeProcesses(report *Report, src *source) {
 		runtimes[runtime.Process] = append(runtimes[runtime.Process], runtime)
 	}
 	for _, p := range src.Processes {
+		report.UsedGPU = report.UsedGPU || p.UsedGPU
 		if s.filter.selectsPID(p.PID) {
 			report.Processes = append(report.Processes, Process{
 				PID: p.PID, Parent: p.Parent, Argv: orEmpty(p.Argv), Rank: p.Rank, Host: src.Host, Environment: orEmpty(p.Environment),

@@ -117,7 +117,7 @@ func (v reportView) printHeading(w io.Writer, r *analysis.Report) {
 func (v reportView) printFooter(w io.Writer, r *analysis.Report) {
 	var facts []string
 	for _, m := range r.Memory {
-		if m.Allocations > 0 {
+		if m.Allocations > 0 && m.Name != trace.StaticMemory.String() {
 			facts = append(facts, fmt.Sprintf("%s of %s memory in %s", output.Bytes(m.Allocated), m.Name, plural(m.Allocations, "allocation", "allocations")))
 		}
 	}

@@ -34,7 +34,11 @@ func newImage(p *events.Process, reader *ring.Reader) *image {
 
 // drain returns how many bytes it consumed.
 func (m *image) drain(dead bool) int {
+	wasBroken := m.ring.Broken
 	consumed := m.ring.Drain(dead, m.dispatch)
+	if m.ring.Broken && !wasBroken {
+		m.p.Gap(m.p.Now, "it overwrote the agent's memory, and was not recorded from then on")
+	}
 	if m.fresh {
 		m.fresh = false
 		kept, rank := keep(m.environment)

@@ -24,8 +24,10 @@ var patterns = sync.OnceValue(func() (p struct{ qualifier, word *regexp.Regexp }
 	return p
 })
 
-// filler is the words that say nothing about what a kernel does.
-var filler = []string{"operator", "const", "anonymous", "namespace", "void", "unsigned", "TensorIteratorBase", "TensorIterator"}
+// filler is the words of C++, and PyTorch's adapters, which say nothing about what a kernel does.
+var filler = strings.Fields(`operator const anonymous namespace void unsigned array TensorIteratorBase TensorIterator TensorListMetadata
+	TensorListScalarListMetadata func_wrapper_t ReduceOp gpu_kernel_impl gpu_kernel_impl_nocast distribution_nullary_kernel
+	UnaryOpFunctor AUnaryFunctor BUnaryFunctor BinaryFunctor TrivialOffsetCalculator OffsetCalculator LoadWithoutCast StoreWithoutCast`)
 
 type instance struct {
 	symbol, base string

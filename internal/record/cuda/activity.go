@@ -25,10 +25,12 @@ func memoryKind[K uint8 | uint16 | uint32](kind K) trace.MemoryKind {
 		return trace.PageableMemory
 	case _CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
 		return trace.PinnedMemory
-	case _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC, _CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+	case _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, _CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
 		return trace.DeviceMemory
 	case _CUPTI_ACTIVITY_MEMORY_KIND_MANAGED, _CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC:
 		return trace.ManagedMemory
+	case _CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC:
+		return trace.StaticMemory
 	}
 	return trace.UnknownMemory
 }

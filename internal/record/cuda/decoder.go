@@ -45,6 +45,9 @@ func NewDecoder(p *events.Process) *Decoder {
 
 // unwrap widens a correlation id to the value nearest the latest one.
 func (d *Decoder) unwrap(correlation uint32) int64 {
+	if d.correlation == 0 {
+		return int64(correlation)
+	}
 	return d.correlation + int64(int32(correlation-uint32(d.correlation)))
 }
 

@@ -150,6 +150,9 @@ func (s Search) CUPTI(driver int) (paths, refused []string) {
 	candidates := s.loaded("libcupti")
 	if chosen := s.Getenv("WARPGLASS_CUPTI"); len(candidates) == 0 && chosen != "" {
 		candidates = []Library{library(chosen)}
+		if inside := subfolders(chosen, "libcupti.so.", ""); len(inside) > 0 {
+			candidates = []Library{library(inside[0])}
+		}
 	} else if len(candidates) == 0 {
 		candidates = s.Installed("libcupti", NewestCUPTI+1, NewestCUPTI, OldestCUPTI, OldestCUPTI-1)
 		// The loader's own search comes last.

@@ -32,6 +32,9 @@ func (p *Process) Enter(thread int32, time int64, api *API, correlation int64) {
 		p.totals.Invalid++
 		return
 	}
+	if !t.borrows && api.kind == trace.LaunchCall {
+		p.latestLauncher = t
+	}
 	scope := p.callScope(t)
 	t.calls = append(t.calls, Call{Correlation: correlation, api: api, start: time, scope: scope})
 	if work := workOf(api.kind); work != noWork {
@@ -40,13 +43,10 @@ func (p *Process) Enter(thread int32, time int64, api *API, correlation int64) {
 }
 
 func (p *Process) callScope(t *thread) int32 {
-	if !t.borrows {
-		p.latestCaller = t
-	}
-	if !t.borrows || p.latestCaller == nil {
+	if !t.borrows || p.latestLauncher == nil {
 		return t.ranges.scope(p.Recording)
 	}
-	scope := p.latestCaller.ranges.scope(p.Recording)
+	scope := p.latestLauncher.ranges.scope(p.Recording)
 	for _, own := range t.ranges.open {
 		scope = p.scope(scope, []byte(own.scope.label)).id
 	}

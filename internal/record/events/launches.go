@@ -66,9 +66,20 @@ func (p *Process) addLaunch(l launch) {
 		p.forgetLaunches(recentLaunches)
 	}
 	// Threads race between taking a correlation id and writing it, so the order is only nearly right.
-	ls.list = append(ls.list, l)
-	for i := len(ls.list) - 1; i > max(0, len(ls.list)-recentLaunches) && ls.list[i-1].correlation > l.correlation; i-- {
-		ls.list[i], ls.list[i-1] = ls.list[i-1], l
+	i := len(ls.list)
+	for i > max(0, len(ls.list)-recentLaunches) && ls.list[i-1].correlation > l.correlation {
+		i--
+	}
+	switch {
+	case i > 0 && ls.list[i-1].correlation == l.correlation:
+		// One runtime call made several driver calls. A kernel's launch is the one that matters.
+		if ls.list[i-1].work != oneKernel {
+			ls.list[i-1] = l
+		}
+	case i == len(ls.list):
+		ls.list = append(ls.list, l)
+	default:
+		ls.list = slices.Insert(ls.list, i, l)
 	}
 }
 
@@ -106,7 +117,7 @@ func (ls *launches) find(correlation int64) *launch {
 
 func (ls *launches) returned(call *Call, outcome Outcome) {
 	l := ls.find(call.Correlation)
-	if l == nil {
+	if l == nil || l.api != call.api {
 		return
 	}
 	l.time, l.stream, l.function = outcome.Time, outcome.Stream, outcome.Function

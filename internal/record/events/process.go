@@ -20,13 +20,13 @@ type Process struct {
 
 // image is the part of a process that exec throws away.
 type image struct {
-	threads      map[int32]*thread
-	latestThread *thread // spares most records the look-up
-	latestCaller *thread // of those that work for themselves
-	started      map[uint64]startedRange
-	launches     launches
-	loads        loads
-	dropped      bool
+	threads        map[int32]*thread
+	latestThread   *thread // spares most records the look-up
+	latestLauncher *thread // of those that work for themselves
+	started        map[uint64]startedRange
+	launches       launches
+	loads          loads
+	dropped        bool
 }
 
 type thread struct {
@@ -59,7 +59,7 @@ func (p *Process) Describe(argv, environment []string, rank *int32) {
 }
 
 // UsesGPU notes that the process has started a GPU driver.
-func (p *Process) UsesGPU() { p.active = true }
+func (p *Process) UsesGPU() { p.active, p.row.UsedGPU = true, true }
 
 // Active says whether the process has used a GPU or marked a range.
 func (p *Process) Active() bool { return p.active }
@@ -117,7 +117,7 @@ func (p *Process) Lost(id int32) {
 func (p *Process) forgetIdleThreads() {
 	p.latestThread = nil
 	maps.DeleteFunc(p.threads, func(_ int32, t *thread) bool {
-		return len(t.calls) == 0 && len(t.ranges.open) == 0 && !t.borrows && t != p.latestCaller
+		return len(t.calls) == 0 && len(t.ranges.open) == 0 && !t.borrows && t != p.latestLauncher
 	})
 }
 
@@ -185,7 +185,8 @@ func (p *Process) appendUnfinished(list []trace.Unfinished, now int64) []trace.U
 			add(trace.Unfinished{Thread: t.id, Kind: trace.UnfinishedCall, Name: call.api.name, Start: call.start})
 		}
 		for _, r := range t.ranges.open {
-			if r.kind != trace.StartEnd {
+			// A helper's main would only be noise, as when it became a static program.
+			if r.kind == trace.PushPop || r.kind == trace.Main && (p.active || p.row.ID == 1) {
 				addRange(t.id, r)
 			}
 		}

@@ -17,6 +17,8 @@ const releaseBytes = 64 << 10
 type Reader struct {
 	// Invalid counts the places in the ring that held no whole record.
 	Invalid int64
+	// Broken is set once the control block has been overwritten. Nothing more is read.
+	Broken bool
 
 	control  *Control
 	data     []byte
@@ -39,10 +41,8 @@ func NewReader(memory []byte) (*Reader, error) {
 func (r *Reader) Drain(writersDead bool, visit func(Header, []byte)) int {
 	began := r.tail
 	head := atomic.LoadUint64(&r.control.Head)
-	if head-began > r.capacity || head%8 != 0 {
-		if atomic.SwapUint32(&r.control.Closed, 1) == 0 {
-			r.Invalid++
-		}
+	if r.Broken = r.Broken || head-began > r.capacity || head%8 != 0; r.Broken {
+		r.Close()
 		return 0
 	}
 	for blocked := false; r.tail < head && !blocked; {
@@ -80,7 +80,12 @@ func (r *Reader) Drain(writersDead bool, visit func(Header, []byte)) int {
 
 // Counters gives what the agent has counted. Absurd values are the program's scribbles.
 func (r *Reader) Counters() (dropped, waits, waitTime int64) {
-	load := func(counter *uint64) int64 { return int64(min(atomic.LoadUint64(counter), 1<<50)) }
+	load := func(counter *uint64) int64 {
+		if value := atomic.LoadUint64(counter); value < 1<<50 && !r.Broken {
+			return int64(value)
+		}
+		return 0
+	}
 	return load(&r.control.Dropped), load(&r.control.Waits), load(&r.control.WaitNs)
 }
 

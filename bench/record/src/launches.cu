@@ -1,0 +1,45 @@
+// launches empty|busy REQUESTS REPLIES answers each request with the nanoseconds that one launch took.
+// launches count N launches N kernels and exits.
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+__global__ void empty() {}
+
+__global__ void busy(float *out) {
+    float x = threadIdx.x;
+    for (int i = 0; i < 400000; i++)
+        x = x * 0.999f + 1;
+    out[blockIdx.x * blockDim.x + threadIdx.x] = x;
+}
+
+static double round_of(int launches, bool heavy) {
+    static cudaStream_t stream;
+    static float *out;
+    if (!stream) {
+        cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+        cudaMalloc(&out, 1056 * 256 * sizeof *out);
+    }
+    auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < launches; i++) {
+        if (heavy)
+            busy<<<1056, 256, 0, stream>>>(out);
+        else
+            empty<<<1, 1, 0, stream>>>();
+    }
+    if (cudaStreamSynchronize(stream) || cudaGetLastError())
+        exit(1);
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches;
+}
+
+int main(int, char **argv) {
+    std::string mode = argv[1];
+    if (mode == "count")
+        return round_of(atoi(argv[2]), false) <= 0;
+    FILE *requests = fopen(argv[2], "r"), *replies = fopen(argv[3], "w");
+    while (fgetc(requests) == 'r') {
+        fprintf(replies, "%f\n", mode == "busy" ? round_of(25, true) : round_of(50000, false));
+        fflush(replies);
+    }
+}

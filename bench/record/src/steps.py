@@ -1,0 +1,40 @@
+"""steps.py PROFILER REQUESTS REPLIES answers each "r" with the nanoseconds that a training step took,
+and an "s" with those that torch.profiler took to export and sum up."""
+
+import math
+import sys
+import tempfile
+import time
+
+import torch
+from train import Trainer
+
+STEPS = 20
+
+
+def main(profiler: str, requests_path: str, replies_path: str) -> None:
+    if profiler == "proton":
+        import triton.profiler as proton
+
+        proton.start(requests_path + ".proton")
+    trainer = Trainer()
+    profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    if profiler == "torch":
+        profile.start()
+    with open(requests_path) as requests, open(replies_path, "w", buffering=1) as replies:
+        while (request := requests.read(1)) in ("r", "s"):
+            start = time.perf_counter_ns()
+            if request == "r":
+                for _ in range(STEPS):
+                    loss = trainer.step()
+                assert math.isfinite(loss.item())
+                print((time.perf_counter_ns() - start) / STEPS, file=replies)
+            else:
+                profile.stop()
+                with tempfile.NamedTemporaryFile(suffix=".json") as file:
+                    profile.export_chrome_trace(file.name)
+                profile.key_averages().table(row_limit=10)
+                print(time.perf_counter_ns() - start, file=replies)
+
+
+main(*sys.argv[1:])

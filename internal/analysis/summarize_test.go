@@ -1,0 +1,92 @@
+package analysis
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+func TestPercentiles(t *testing.T) {
+	for seed, count := range []int{1, 2, 100, exactDurations, exactDurations + 1, 100_000, 100_000, 100_000} {
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
+		var d durations
+		values := make([]int64, count)
+		for i := range values {
+			values[i] = random.Int64N(1 << (1 + random.IntN(4+7*seed)))
+			d.add(values[i])
+		}
+		slices.Sort(values)
+		timing := d.timing("")
+		for percent, got := range map[int]int64{50: timing.P50, 99: timing.P99} {
+			want, tolerance := values[(count*percent+99)/100-1], int64(0)
+			if count > exactDurations {
+				tolerance = want / 1000
+			}
+			if got < want-tolerance || got > want+tolerance {
+				t.Errorf("p%d of %d: got %d, want %d", percent, count, got, want)
+			}
+		}
+	}
+}
+
+// Two hosts' clocks differ, and two recorders share one GPU. Work is written out of order, over many segments.
+func TestBusyTimeEqualsThePaintedTimeline(t *testing.T) {
+	const length = 4_000_000
+	random, dir, began := rand.New(rand.NewPCG(1, 0)), t.TempDir(), time.Unix(1e9, 0)
+	painted := map[string][]bool{"shared": make([]bool, length), "own": make([]bool, length)}
+	for i, r := range []struct {
+		host, gpu    string
+		clock, delay int64
+	}{{"a", "shared", 5e12, 0}, {"a", "shared", 5e12, 700}, {"b", "own", 9e15, 300}} {
+		open := trace.Join
+		if i == 0 {
+			open = trace.Create
+		}
+		w, err := open(dir, trace.Origin{Host: r.host, Start: trace.Anchor{Time: r.clock + r.delay, Wall: began.Add(time.Duration(r.delay))}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.Devices.Append(trace.Device{ID: 1, UUID: r.gpu, Name: r.gpu})
+		for n := range int64(300_000) {
+			start, duration := n*10+random.Int64N(5000), random.Int64N(8)
+			if n%100_000 == 99_999 {
+				start, duration = start/2, 100_000 // a long kernel is reported when it ends
+			}
+			if n%7 == 0 {
+				w.Copies.Append(trace.Copy{Start: r.clock + start, Duration: duration, Device: 1})
+			} else {
+				w.Kernels.Append(trace.Kernel{Start: r.clock + start, Duration: duration, Device: 1})
+			}
+			for at := range duration {
+				painted[r.gpu][start+at] = true
+			}
+		}
+		if err := w.Close(trace.Status{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	opened, err := trace.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, window := range [][2]int64{{0, length}, {1_550_000, 2_000_003}} {
+		report, err := Summarize(opened, Filter{From: time.Duration(window[0]), To: time.Duration(window[1])})
+		if err != nil || len(report.Devices) != 2 {
+			t.Fatal(err, report)
+		}
+		for _, device := range report.Devices {
+			want := int64(0)
+			for _, busy := range painted[device.UUID][window[0]:window[1]] {
+				if busy {
+					want++
+				}
+			}
+			if device.Busy != want || window[0] > 0 && device.Span != window[1]-window[0] {
+				t.Errorf("%s in %v: busy %d of %d, want %d", device.UUID, window, device.Busy, device.Span, want)
+			}
+		}
+	}
+}

@@ -1,0 +1,207 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+func TestProgramSeesWhatItSeesUntraced(t *testing.T) {
+	t.Parallel()
+	for name, prefix := range map[string][]string{
+		"plain":             nil,
+		"nohup, background": {"sh", "-c", `trap '' HUP INT QUIT; exec "$@"`, "sh"},
+		"extra descriptor":  {"sh", "-c", `exec "$@" 5</dev/null`, "sh"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			argv := []string{program(t, "behaviour"), "introspect", "two words", "", "--format", "-o", "\xff'\"$x"}
+			untraced := command(t, slices.Concat(prefix, argv)...)
+			traced := command(t, slices.Concat(prefix, recording(t, "--quiet", "--").cmd.Args, argv)...)
+			for _, r := range []*run{untraced, traced} {
+				r.cmd.Stdin = strings.NewReader("typed\n")
+				r.exits(42)
+			}
+			equal(t, "standard output", traced.stdout, untraced.stdout)
+			equal(t, "standard error", traced.stderr, untraced.stderr)
+		})
+	}
+}
+
+func TestSummaryGoesToStandardError(t *testing.T) {
+	t.Parallel()
+	r := recording(t, "echo", "-o", "hello").exits(0)
+	equal(t, "standard output", r.stdout, "-o hello\n")
+	contains(t, r.stderr, "The program used no GPU")
+	equal(t, "main", ranged(r.whole(), "main").Calls, 1)
+}
+
+func TestOtherPreloadsStay(t *testing.T) {
+	t.Parallel()
+	r := recording(t, "sh", "-c", `echo "$LD_PRELOAD"`).env("LD_PRELOAD=" + program(t, "wrapper.so")).exits(0)
+	contains(t, r.stdout, "wrapped\n"+program(t, "wrapper.so")+":")
+	equal(t, "main", ranged(r.whole(), "main").Calls, 1)
+}
+
+func TestWrapperThatCallsBackIntoTheAgent(t *testing.T) {
+	t.Parallel()
+	reorder := `LD_PRELOAD="$LD_PRELOAD:$0" CARELESS=1 exec true`
+	r := recording(t, "sh", "-c", reorder, program(t, "wrapper.so")).exits(0)
+	equal(t, "standard output", r.stdout, "wrapped\n")
+	equal(t, "main, of sh and of true", ranged(r.whole(), "main").Calls, 2)
+}
+
+func TestSanitizedProgramRuns(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "sanitized"), "child", "fine").exits(0)
+	equal(t, "standard output", r.stdout, "child fine\n")
+	equal(t, "main", ranged(r.whole(), "main").Calls, 1)
+}
+
+func TestEachSignalArrivesOnce(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1} {
+		for target, sign := range map[string]int{"recorder": 1, "group": -1} {
+			t.Run(signal.String()+" to "+target, func(t *testing.T) {
+				t.Parallel()
+				r := recording(t, program(t, "behaviour"), "signals").start()
+				r.await("ready")
+				must(t, syscall.Kill(sign*r.cmd.Process.Pid, signal))
+				contains(t, r.exits(0).stdout, "received 1\n")
+				r.whole()
+			})
+		}
+	}
+}
+
+func TestCtrlCOnATerminal(t *testing.T) {
+	t.Parallel()
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	must(t, err)
+	defer master.Close()
+	must(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
+	must(t, err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	must(t, err)
+	defer terminal.Close()
+
+	r := recording(t, program(t, "behaviour"), "signals")
+	r.cmd.Stdin, r.cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	r.start().await("ready")
+	master.WriteString("\x03")
+	contains(t, r.exits(0).stdout, "terminal 1 1\n", "received 1\n")
+	r.whole()
+}
+
+func TestDeathBySignalIsPassedOn(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "behaviour"), "crash").wait()
+	equal(t, "signal", r.status.Signal(), syscall.SIGSEGV)
+	contains(t, r.stderr, "INCOMPLETE", "killed by SIGSEGV")
+	equal(t, "ending", r.report().Processes[0].Ending, trace.Killed)
+}
+
+func TestClosedOutputEndsThePipe(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "behaviour"), "close-output")
+	stdin, err := r.cmd.StdinPipe()
+	must(t, err)
+	io.ReadAll(r.start().lines) // the program lives until its input ends
+	stdin.Close()
+	r.exits(0)
+}
+
+func TestChildrenAreFollowedOnce(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "behaviour"), "children").exits(0)
+	var names []string
+	processes := r.whole().Processes
+	for i, p := range processes {
+		names = append(names, fmt.Sprint(p.Argv[len(p.Argv)-1], " ", p.Ending, " ", p.Status))
+		equal(t, "is a child of the first", p.Parent == processes[0].PID, i > 0)
+	}
+	slices.Sort(names)
+	equal(t, "processes", strings.Join(names, ", "),
+		"children exited 7, exec in place exited 0, execle exited 0, execve exited 0, posix_spawn exited 0, system exited 0, vfork exited 0")
+
+	alone := recording(t, "--no-children", program(t, "behaviour"), "children").exits(0)
+	equal(t, "lines", strings.Count(alone.stdout, "child "), 6)
+	if processes := alone.whole().Processes; len(processes) != 1 || processes[0].Argv[2] != "exec in place" {
+		t.Errorf("with --no-children: %+v", processes)
+	}
+}
+
+func TestManyShortChildren(t *testing.T) {
+	t.Parallel()
+	r := recording(t, "bash", "-c", "for i in {1..300}; do /bin/true $i & done; wait").exits(0)
+	pids := map[int32]bool{}
+	for _, p := range r.whole().Processes[1:] {
+		pids[p.PID] = true
+		equal(t, "program", p.Argv[0], "/bin/true")
+	}
+	equal(t, "children", [2]int{len(pids), len(r.whole().Processes)}, [2]int{300, 301})
+}
+
+// checkDaemon lets a daemon go on once the recorder has gone. Its children must start in silence.
+func checkDaemon(t *testing.T, wrap ...string) {
+	signal := filepath.Join(t.TempDir(), "go")
+	log, err := os.Create(signal + ".log")
+	must(t, err)
+	defer log.Close()
+	r := recording(t, "--quiet", program(t, "behaviour"), "daemon", signal)
+	cmd := command(t, append(wrap, r.cmd.Args...)...).cmd
+	cmd.Stdout, cmd.Stderr = log, log
+	defer os.WriteFile(signal, nil, 0o666)
+	must(t, cmd.Run())
+	equal(t, "main", r.whole().Processes[0].Ending, trace.Exited)
+
+	must(t, os.WriteFile(signal, nil, 0o666))
+	var said []byte
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(string(said), "system") && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		said, _ = os.ReadFile(log.Name())
+	}
+	equal(t, "what the daemon said", string(said), "child of the daemon\nsystem 0\n")
+}
+
+func TestDaemonOutlivesTheRecorder(t *testing.T) {
+	t.Parallel()
+	checkDaemon(t)
+}
+
+func TestWaitChildren(t *testing.T) {
+	t.Parallel()
+	r := recording(t, "--wait-children", "sh", "-c", `(sleep 0.3; exec "$0" forms) & exit 5`, program(t, "annotated")).exits(5)
+	equal(t, "the child's range", ranged(r.whole(), "outer").Calls, 1)
+}
+
+func TestScriptWithoutInterpreterLine(t *testing.T) {
+	t.Parallel()
+	script := filepath.Join(t.TempDir(), "my job")
+	command(t, "sh", "-c", `echo 'echo "ran $1"' >"$0" && chmod +x "$0"`, script).exits(0)
+	equal(t, "standard output", recording(t, script, "a b").exits(0).stdout, "ran a b\n")
+}
+
+func TestTraceIsPrivateAndHoldsNoSecrets(t *testing.T) {
+	t.Parallel()
+	r := recording(t, "sh", "-c", "/bin/true --api-key hunter2; true", "--token=hunter2").
+		env("AWS_SECRET=hunter2", "RANK= 3", "CUDA_VISIBLE_DEVICES=1,0").exits(0)
+	text := command(t, binary, "report", r.dir, "--format", "json").exits(0).stdout
+	contains(t, text, "--api-key ***", "--token=***", "CUDA_VISIBLE_DEVICES=1,0", `"rank": 3`)
+	must(t, filepath.Walk(r.dir, func(path string, info os.FileInfo, err error) error {
+		content, _ := os.ReadFile(path)
+		text += string(content)
+		equal(t, path+" is open to others", info.Mode().Perm()&0o077, 0)
+		return err
+	}))
+	equal(t, "holds the secret", strings.Contains(text+r.stderr, "hunter2"), false)
+}

@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+func TestNVTXForms(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "annotated"), "forms").exits(0)
+	equal(t, "standard output", r.stdout, command(t, program(t, "annotated"), "forms").exits(0).stdout)
+	report := r.whole()
+
+	_, recorder := r.open()
+	var got []string
+	for _, row := range rows(t, recorder.Ranges) {
+		path := ""
+		for scope := recorder.Scopes.Get(row.Scope); scope != nil; scope = recorder.Scopes.Get(scope.Parent) {
+			path = "/" + strings.TrimPrefix(scope.Domain+":", ":") + scope.Name + path
+		}
+		got = append(got, fmt.Sprint(row.Process, " ", row.Kind, " ", path))
+	}
+	want := []string{
+		"1 main /main",
+		"1 push/pop /main/outer",
+		"1 push/pop /main/outer/library:registered",
+		"1 mark /main/library:registered/inside",
+		"1 push/pop /main/wïde €😀",
+		"1 push/pop /main/=cmd\x1b[2J\uFFFD\n",
+		"1 mark /main/",
+		"1 start/end /main/across threads",
+		"1 push/pop /main/around fork",
+		"2 mark /library:registered",
+	}
+	slices.Sort(got)
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+	if outer, inner := ranged(report, "outer").Total, ranged(report, "registered").Total; inner < 20e6 || outer > inner-19e6 {
+		t.Errorf("outer took %d ns, and the range that outlived it %d", outer, inner)
+	}
+	if len(report.Unfinished) != 1 || report.Unfinished[0].Name != "never popped" {
+		t.Errorf("unfinished: %+v", report.Unfinished)
+	}
+	if !slices.ContainsFunc(rows(t, recorder.Threads), func(row trace.Thread) bool { return row.Name == "the other thread" }) {
+		t.Error("the thread's name is missing")
+	}
+
+	contains(t, r.stderr, `=cmd\x1b[2J�\n`)
+	contains(t, command(t, binary, "report", r.dir, "--format", "CSV").exits(0).stdout, `range,'=cmd\x1b[2J`)
+}
+
+func TestThreadsLoseNothing(t *testing.T) {
+	t.Parallel()
+	r := recording(t, program(t, "annotated"), "threads", "400000").exits(0)
+	equal(t, "steps", ranged(r.whole("--range", "whole"), "step").Calls, 8*400000)
+}

@@ -1,0 +1,102 @@
+// NVTX calls, with no GPU: annotated SCENARIO [COUNT]
+#define _GNU_SOURCE
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static long count;
+
+static void *end_elsewhere(void *range) {
+    nvtxNameOsThreadA(gettid(), "the other thread");
+    nvtxRangeEnd(*(nvtxRangeId_t *)range);
+    return NULL;
+}
+
+static void forms(void) {
+    nvtxEventAttributes_t event = {.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE, .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+    event.message.registered = nvtxDomainRegisterStringW(domain, L"registered");
+
+    printf("push returns %d\n", nvtxRangePushA("outer"));
+    nvtxDomainRangePushEx(domain, &event);
+    nvtxRangePop(); // outer ends first, as each domain has its own stack
+    usleep(20000);
+    nvtxMarkA("inside");
+    nvtxDomainRangePop(nvtxDomainCreateA("library"));
+
+    nvtxRangePushW(L"w\u00efde \u20ac\U0001F600");
+    nvtxRangePop();
+    nvtxRangePushA("=cmd\x1b[2J\xff\n");
+    nvtxRangePop();
+    nvtxRangePop(); // one too many
+    nvtxMarkEx(NULL);
+
+    pthread_t thread;
+    nvtxRangeId_t range = nvtxRangeStartA("across threads");
+    pthread_create(&thread, NULL, end_elsewhere, &range);
+    pthread_join(thread, NULL);
+
+    nvtxRangePushA("around fork");
+    if (!fork()) {
+        nvtxRangePop();
+        nvtxDomainMarkEx(domain, &event);
+        _exit(0);
+    }
+    wait(NULL);
+    nvtxRangePop();
+    nvtxRangePushA("never popped");
+}
+
+static void *flood(void *unused) {
+    nvtxRangePushA("whole");
+    for (long i = 0; i < count; i++) {
+        nvtxRangePushA("step");
+        nvtxRangePop();
+    }
+    nvtxRangePop();
+    return unused;
+}
+
+// Overwrites the ring with noise, as a stray pointer might.
+static void scribble(void) {
+    char line[512];
+    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) {
+        unsigned char *start, *end;
+        if (strstr(line, "warpglass-ring") && sscanf(line, "%p-%p", (void **)&start, (void **)&end) == 2)
+            for (start += count; start < end; start++)
+                *start = rand();
+    }
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    count = argc > 2 ? atol(argv[2]) : 0;
+    if (!strcmp(argv[1], "forms"))
+        forms();
+    if (!strcmp(argv[1], "threads")) {
+        pthread_t threads[8];
+        for (int i = 0; i < 8; i++)
+            pthread_create(&threads[i], NULL, flood, NULL);
+        for (int i = 0; i < 8; i++)
+            pthread_join(threads[i], NULL);
+    }
+    // Floods each time that a line is typed.
+    while (!strcmp(argv[1], "prompted") && (printf("waiting %d\n", getpid()), getchar()) != EOF)
+        flood(NULL);
+    for (long tick = 1; !strcmp(argv[1], "tick"); tick++) {
+        nvtxMarkA("tick");
+        printf("tick %ld %d\n", tick, getpid());
+        usleep(10000);
+    }
+    if (!strcmp(argv[1], "scribble")) {
+        scribble();
+        count = 1000000;
+        flood(NULL);
+    }
+    puts("done");
+    return 0;
+}

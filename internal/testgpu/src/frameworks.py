@@ -1,0 +1,161 @@
+"""GPU work through each framework. Like workload.cu, each scenario prints "ran NAME COUNT" for
+kernels whose names contain NAME, and "event NAME NANOSECONDS" for what CUDA events measured."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+
+EXAMPLES = os.path.join(os.path.dirname(__file__), "..", "..", "..", "examples")
+
+
+def ran(name: str, count: int) -> None:
+    print("ran", name, count, flush=True)
+
+
+def eager() -> None:
+    """With "profiler", torch.profiler counts the same work instead."""
+    import torch
+
+    sys.path.insert(0, EXAMPLES)
+    from train import Trainer
+
+    def work() -> None:
+        trainer = Trainer()
+        for _ in range(20):
+            trainer.step()
+        torch.cuda.synchronize()
+
+    if "profiler" not in sys.argv:
+        return work()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        work()
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        profile.export_chrome_trace(file.name)
+        events = json.load(open(file.name))["traceEvents"]
+    ran("*", sum(event.get("cat") == "kernel" for event in events))
+
+
+def compiled() -> None:
+    import torch
+
+    fused = torch.compile(lambda x: (x.sin() * x.cos()).tanh())
+    graphed = torch.compile(lambda x: (x.exp() + 1).erf(), mode="reduce-overhead")
+    x = torch.rand(1 << 20, device="cuda")
+    for function in fused, graphed:
+        for _ in range(5):  # compiling and tuning run kernels too
+            function(x)
+    with torch.cuda.nvtx.range("counted"):
+        for _ in range(25):
+            fused(x)
+            graphed(x)
+    torch.cuda.synchronize()
+    ran("fused_cos", 25)
+    ran("fused_add_erf", 25)
+
+
+def loader() -> None:
+    import torch
+
+    data = torch.utils.data.TensorDataset(torch.rand(64, 1024))
+    total = torch.zeros(1024, device="cuda")
+    for (batch,) in torch.utils.data.DataLoader(data, batch_size=4, num_workers=3, pin_memory=True):
+        total += batch.cuda(non_blocking=True).erfinv()[0]
+    torch.cuda.synchronize()
+    ran("erfinv", 16)
+
+    a = torch.rand(8192, 8192, device="cuda")
+    a @ a
+    before, after = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    with torch.cuda.nvtx.range("timed"):
+        before.record()
+        a @ a
+        after.record()
+    after.synchronize()
+    print("event timed", round(before.elapsed_time(after) * 1e6))
+
+
+def triton_kernels() -> None:
+    import torch
+    import triton
+    import triton.language as tl
+
+    globals()["tl"] = tl
+
+    @triton.jit
+    def tally(counter, STEP: tl.constexpr):
+        tl.atomic_add(counter, STEP)
+
+    counter = torch.zeros(1, dtype=torch.int32, device="cuda")
+    for _ in range(30):
+        tally[(1,)](counter, 1)
+        tally[(1,)](counter, 1000)
+    ran("tally", sum(divmod(counter.item(), 1000)))
+
+
+def jax_kernels() -> None:
+    import jax
+    import jax.numpy as jnp
+
+    x = jnp.ones(1 << 20)
+    function = jax.jit(lambda x: jnp.cbrt(x))
+    for _ in range(40):
+        x = function(x)
+    x.block_until_ready()
+    ran("cbrt", 40)
+
+
+def cupy_kernels() -> None:
+    import cupy
+
+    tally = cupy.RawKernel('extern "C" __global__ void tally(int *n) { atomicAdd(n, 1); }', "tally")
+    counter = cupy.zeros(1, dtype=cupy.int32)
+    for _ in range(50):
+        tally((1,), (1,), (counter,))
+    ran("tally", int(counter[0]))
+
+
+def interrupted() -> None:
+    import torch
+
+    x = torch.rand(16, device="cuda")
+    for _ in range(12):
+        x.erfinv()
+    torch.cuda.synchronize()
+    ran("erfinv", 12)
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def own_profiler() -> None:
+    """Runs 7 kernels, then 100 under the program's own profiler, which must see them all."""
+    import torch
+
+    x = torch.rand(16, device="cuda")
+    for _ in range(7):
+        x.erfinv()
+    ran("erfinv", 7)
+
+    def work() -> None:
+        for _ in range(100):
+            torch.cuda._sleep(200_000)
+        torch.cuda.synchronize()
+
+    if "proton" in sys.argv:
+        import triton.profiler as proton
+
+        with tempfile.TemporaryDirectory() as folder:
+            proton.start(folder + "/profile")
+            work()
+            proton.finalize()
+            metrics = json.load(open(folder + "/profile.hatchet"))[0]["children"][0]["metrics"]
+        print("profiled", metrics["count"], metrics["time (ns)"])
+    else:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            work()
+        spins = [event for event in profile.events() if "spin_kernel" in event.name]
+        print("profiled", len(spins), round(sum(event.device_time for event in spins) * 1000))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -1,0 +1,230 @@
+// A stand-in for libcuda.so.1 that plays a capture, and answers the agent's questions from it.
+#include "replay.h"
+
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct tracer replay_tracer;
+
+enum { MAX_ENTRIES = 1 << 16, MAX_THREADS = 16 };
+static struct entry *entries[MAX_ENTRIES];
+static size_t count, played;
+static int64_t shift; // from the capture's clock to ours
+static struct replay_options options;
+static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t turn = PTHREAD_COND_INITIALIZER;
+
+static void *payload(const struct entry *entry) { return (void *)(entry + 1); }
+
+const struct entry *replay_find(enum entry_type type, uint64_t a) {
+    const struct entry *found = NULL;
+    for (size_t i = 0; i < count && (i <= __atomic_load_n(&played, __ATOMIC_RELAXED) || !found); i++)
+        if (entries[i]->type == type && (a == -1ul || entries[i]->a == a))
+            found = entries[i];
+    return found;
+}
+
+void replay_init(const char *capture) {
+    enum { MAX_SIZE = 8 << 20 };
+    FILE *file = fopen(capture, "r");
+    char *bytes = malloc(MAX_SIZE), *end = bytes + fread(bytes, 1, MAX_SIZE, file);
+    fclose(file);
+    for (; bytes < end; bytes += sizeof(struct entry) + (entries[count++]->size + 7) / 8 * 8)
+        entries[count] = (struct entry *)bytes;
+    const char *path = getenv("CUDA_INJECTION64_PATH");
+    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    if (library)
+        ((int (*)(void))dlsym(library, "InitializeInjection"))();
+}
+
+// Where a record keeps the fields that a replay changes.
+struct fields {
+    uint64_t *start, *end;
+    uint32_t *correlation;
+};
+
+static struct fields fields_of(void *record) {
+#define FIELDS(type, start, end) \
+    (struct fields){(void *)((char *)record + offsetof(type, start)), (void *)((char *)record + offsetof(type, end)), \
+                    (void *)((char *)record + offsetof(type, correlationId))}
+    switch (((CUpti_Activity *)record)->kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        return FIELDS(CUpti_ActivityKernel9, start, end);
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+        return FIELDS(CUpti_ActivityMemcpy5, start, end);
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+        return FIELDS(CUpti_ActivityMemset4, start, end);
+    default:
+        return FIELDS(CUpti_ActivityMemory3, timestamp, timestamp);
+    }
+}
+
+static void enqueue(const struct entry *activity, uint32_t correlation, int64_t by) {
+    _Alignas(8) char record[512];
+    memcpy(record, payload(activity), activity->a);
+    struct fields fields = fields_of(record);
+    int64_t start = *fields.start + by, end = *fields.end + by;
+    *fields.start = start, *fields.end = end, *fields.correlation = correlation;
+    if (((CUpti_Activity *)record)->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+        ((CUpti_ActivityKernel9 *)record)->name = (char *)payload(activity) + activity->a;
+        if (options.lost && options.lost--)
+            return;
+        if (options.spoiled && options.spoiled--) {
+            uint64_t times[][2] = {{0, 0}, {end, start}, {start, end + 3600000000000}};
+            *fields.start = times[options.spoiled % 3][0], *fields.end = times[options.spoiled % 3][1];
+        }
+    }
+    if (replay_tracer.enqueue)
+        replay_tracer.enqueue(record, activity->a, end);
+}
+
+static void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    if (replay_tracer.callback)
+        replay_tracer.callback(domain, id, data);
+}
+
+static void notify_call(struct call *call, uint32_t correlation) {
+    if (call->pointer_offset >= 0)
+        memcpy(call->parameters + call->pointer_offset, &(void *){call->pointee}, sizeof(void *));
+    CUpti_CallbackData data = {
+        .callbackSite = call->site, .functionName = call->name, .functionParams = call->parameters,
+        .functionReturnValue = &call->result, .context = (CUcontext)1, .contextUid = call->context, .correlationId = correlation,
+    };
+    notify(call->domain, call->id, &data);
+}
+
+static int is_driver_return(const struct entry *entry, uint32_t correlation) {
+    const struct call *call = payload(entry);
+    return entry->type == ENTRY_CALL && call->domain == CUPTI_CB_DOMAIN_DRIVER_API && call->site == CUPTI_API_EXIT &&
+           call->correlation == correlation;
+}
+
+static void play_call(size_t index) {
+    struct call *call = payload(entries[index]);
+    uint32_t correlation = call->correlation + options.correlation_offset;
+    // A runtime call can make several driver calls under one id. Its work comes from the last.
+    int has_work = is_driver_return(entries[index], call->correlation);
+    for (size_t i = index + 1; has_work && i < count; i++)
+        has_work = !is_driver_return(entries[i], call->correlation);
+    for (size_t i = 0; has_work && i < count; i++)
+        if (entries[i]->type == ENTRY_ACTIVITY && *fields_of(payload(entries[i])).correlation == call->correlation)
+            enqueue(entries[i], correlation, shift);
+    notify_call(call, correlation);
+}
+
+static void play_resource(const struct entry *entry) {
+    CUpti_ModuleResourceData module = {.moduleId = entry->b, .cubinSize = entry->size, .pCubin = payload(entry)};
+    CUpti_GraphData graph = {.node = (CUgraphNode)entry->b, .originalNode = (CUgraphNode)entry->c};
+    int is_module = entry->a == CUPTI_CBID_RESOURCE_MODULE_LOADED || entry->a == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING;
+    notify(CUPTI_CB_DOMAIN_RESOURCE, entry->a, &(CUpti_ResourceData){.resourceDescriptor = is_module ? (void *)&module : &graph});
+}
+
+static void *play_thread(void *thread) {
+    for (size_t i = 0; i < count; i++) {
+        const struct entry *entry = entries[i];
+        if (entry->thread != (intptr_t)thread)
+            continue;
+        pthread_mutex_lock(&turn_lock);
+        while (played != i)
+            pthread_cond_wait(&turn, &turn_lock);
+        int64_t due = entry->time + shift;
+        while (clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &(struct timespec){due / 1000000000, due % 1000000000}, NULL))
+            continue;
+        if (entry->type == ENTRY_CALL)
+            play_call(i);
+        else if (entry->type == ENTRY_RESOURCE)
+            play_resource(entry);
+        else if (entry->type == ENTRY_PUSH)
+            nvtxRangePushA(payload(entry));
+        else if (entry->type == ENTRY_POP)
+            nvtxRangePop();
+        __atomic_store_n(&played, i + 1, __ATOMIC_RELAXED);
+        pthread_cond_broadcast(&turn);
+        pthread_mutex_unlock(&turn_lock);
+    }
+    return NULL;
+}
+
+void replay_run(struct replay_options chosen) {
+    options = chosen;
+    shift = now() - entries[0]->time;
+    int64_t ids[MAX_THREADS] = {entries[0]->thread};
+    pthread_t threads[MAX_THREADS];
+    size_t started = 1;
+    for (size_t i = 0; i < count; i++) {
+        size_t known = 0;
+        while (known < started && ids[known] != entries[i]->thread)
+            known++;
+        if (known == started) {
+            ids[started] = entries[i]->thread;
+            pthread_create(&threads[started++], NULL, play_thread, (void *)entries[i]->thread);
+        }
+    }
+    play_thread((void *)ids[0]);
+    while (--started)
+        pthread_join(threads[started], NULL);
+}
+
+void replay_flood(long launches) {
+    struct call *enter = NULL, *leave = NULL;
+    for (size_t i = 0; !leave; i++) {
+        struct call *call = payload(entries[i]);
+        if (entries[i]->type == ENTRY_RESOURCE)
+            play_resource(entries[i]);
+        else if (entries[i]->type == ENTRY_CALL && strcmp(call->name, "cuLaunchKernel") == 0)
+            *(enter ? &leave : &enter) = call;
+    }
+    const struct entry *kernel = NULL;
+    for (size_t i = 0; !kernel; i++)
+        if (entries[i]->type == ENTRY_ACTIVITY && *fields_of(payload(entries[i])).correlation == leave->correlation)
+            kernel = entries[i];
+    for (long i = 1; i <= launches; i++) {
+        notify_call(enter, i);
+        enqueue(kernel, i, now() - *fields_of(payload(kernel)).end);
+        notify_call(leave, i);
+    }
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    const char *pretended = getenv("REPLAY_DRIVER_VERSION");
+    *version = pretended ? atoi(pretended) : (int)replay_find(ENTRY_VERSIONS, -1)->a;
+    return CUDA_SUCCESS;
+}
+
+static const struct device *device(void) { return payload(replay_find(ENTRY_DEVICE, -1)); }
+
+CUresult cuDeviceGetCount(int *devices) { return *devices = 1, count ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED; }
+CUresult cuDeviceGetName(char *name, int size, CUdevice d) { return snprintf(name, size, "%s", device()->name), d; }
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice d) { return *uuid = device()->uuid, d; }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice d) { return *bytes = device()->memory, d; }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute a, CUdevice d) { return *value = device()->attributes[a], d; }
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
+    const struct entry *entry = replay_find(ENTRY_FUNCTION, (uintptr_t)kernel);
+    if (!entry || entry->a == entry->b)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *function = (CUfunction)entry->b;
+    return CUDA_SUCCESS;
+}
+
+static const struct entry *find_function(CUfunction function) {
+    const struct entry *found = NULL;
+    for (size_t i = 0; i < count && (i <= played || !found); i++)
+        if (entries[i]->type == ENTRY_FUNCTION && entries[i]->b == (uintptr_t)function)
+            found = entries[i];
+    return found;
+}
+
+CUresult cuFuncGetModule(CUmodule *module, CUfunction function) {
+    const struct entry *entry = find_function(function);
+    return entry ? (*module = (CUmodule)entry->c, CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuFuncGetName(const char **name, CUfunction function) {
+    const struct entry *entry = find_function(function);
+    return entry ? (*name = payload(entry), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
+}
