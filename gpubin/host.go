@@ -94,7 +94,7 @@ func (c *carver) explain(host *elf64.File) {
 // checkCovered reports a section of GPU code that holds anything but containers and padding.
 func (c *carver) checkCovered(name string, s *elf64.Section) {
 	if s.Type == elf.SHT_NOBITS && s.Size > 0 {
-		c.fail(c.st, c.start, fmt.Errorf("section %s is empty: this file has debug information only; give the binary that it was split from", name))
+		c.fail(c.st, c.start, fmt.Errorf("section %s has no bytes here, as in a file of debug information only; give the binary that it was split from", name))
 	}
 	if !s.InFile || len(c.Errors) > 0 { // an error so far is the likely cause
 		return

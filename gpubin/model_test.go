@@ -85,7 +85,7 @@ func TestKernelWithoutMetadata(t *testing.T) {
 }
 
 func TestPTXAsPeopleWriteIt(t *testing.T) {
-	o := must(gpubin.Parse([]byte("/* .entry no( */ // {\r\n.version 8.0\r\n.target sm_90a, debug\r\n" + `
+	o := must(gpubin.Parse([]byte("\ufeff/* .entry no( */ // {\r\n.version 8.0\r\n.target sm_90a, debug\r\n" + `
 .extern .func (.param .b32 r) declared(.param .b64 p);
 .global .b8 table[2] = {1, 2};
 .file 1 "a}b.cu"

@@ -14,10 +14,12 @@ import (
 // headerLimit bounds the comments that may come before the first directives.
 const headerLimit = 64 << 10
 
+var byteOrderMark = []byte("\ufeff")
+
 // Target gives the target of a PTX module, and false if data is not one.
 // A module must start with .version and then .target.
 func Target(data []byte) (target.Target, bool) {
-	l := lexer{text: data[:min(len(data), headerLimit)]}
+	l := lexer{text: bytes.TrimPrefix(data[:min(len(data), headerLimit)], byteOrderMark)}
 	if string(l.next()) != ".version" || l.next() == nil || string(l.next()) != ".target" {
 		return target.Target{}, false
 	}
@@ -36,7 +38,7 @@ func Parse(data []byte) (*code.Object, error) {
 		return nil, errors.New("corrupt PTX: it does not start with .version and .target")
 	}
 	o := &code.Object{Kind: code.PTX, Target: t, Data: data}
-	l := lexer{text: Text(data)}
+	l := lexer{text: Text(data), at: len(data) - len(bytes.TrimPrefix(data, byteOrderMark))}
 	for token := l.next(); token != nil; token = l.next() {
 		switch string(token) {
 		case "{":

@@ -18,8 +18,11 @@ type Origin struct {
 	File   string    `json:"file"`
 }
 
-// Kernel is one row of kernels. Libraries have hundreds of thousands, so it is kept small.
-type Kernel struct {
+// Kernel is one row of kernels. Libraries have hundreds of thousands, so lists hold only pointers.
+type Kernel struct{ *Figures }
+
+// Figures is what is known of a kernel.
+type Figures struct {
 	Name      string `json:"name"`
 	Demangled string `json:"demangled"`
 	*Origin
@@ -63,6 +66,9 @@ type KernelOptions struct {
 // Kernels lists the selected kernels, image by image in order of address.
 func Kernels(s *binscan.Scan, inputs []string, options KernelOptions) []Kernel {
 	return slices.Concat(binscan.Files(s, inputs, func(f *binscan.File) [][]Kernel {
+		if slices.ContainsFunc(f.Selected, func(image *gpubin.Image) bool { return image.Obfuscated }) {
+			f.Note("the kernels of its obfuscated images cannot be listed")
+		}
 		return binscan.Images(f, f.Selected, func(image *gpubin.Image, r *gpubin.Reader) ([]Kernel, error) {
 			if !image.Parsable() {
 				return nil, nil
@@ -78,33 +84,34 @@ func Kernels(s *binscan.Scan, inputs []string, options KernelOptions) []Kernel {
 
 func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.Object) (rows []Kernel) {
 	origin := &Origin{image.Target.String(), image.URI, image.Kind, image.Container.Binary.Name}
-	if s.Kernel == nil && o.Where == nil {
-		rows = make([]Kernel, 0, len(object.Kernels))
-	}
-	add := func(f *code.Function, k *code.Kernel) {
-		name := s.Name(f.Name)
+	add := func(name *binscan.Name, f *code.Function, k *code.Kernel) {
 		if !name.Selected() {
 			return
 		}
-		row := Kernel{Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}
+		row := Kernel{&Figures{Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}}
 		if k != nil {
-			o.describe(s, &row, k, image)
+			o.describe(s, row, k, image)
 		}
-		if !slices.ContainsFunc(o.Where, func(c Condition) bool { return !c.holds(&row) }) {
+		if !slices.ContainsFunc(o.Where, func(c Condition) bool { return !c.holds(row) }) {
 			row.Demangled = name.Demangled()
 			rows = append(rows, row)
 		}
 	}
-	for i := range object.Kernels {
-		add(&object.Kernels[i].Function, &object.Kernels[i])
+	names := s.Names(len(object.Kernels), func(i int) string { return object.Kernels[i].Name }, func(name *binscan.Name) {
+		if o.Where == nil {
+			name.Demangled()
+		}
+	})
+	for i, name := range names {
+		add(name, &object.Kernels[i].Function, &object.Kernels[i])
 	}
 	for i := 0; o.Functions && i < len(object.Functions); i++ {
-		add(&object.Functions[i], nil)
+		add(s.Name(object.Functions[i].Name), &object.Functions[i], nil)
 	}
 	return rows
 }
 
-func (o *KernelOptions) describe(s *binscan.Scan, row *Kernel, k *code.Kernel, image *gpubin.Image) {
+func (o *KernelOptions) describe(s *binscan.Scan, row Kernel, k *code.Kernel, image *gpubin.Image) {
 	row.Registers, row.ScalarRegisters, row.AccumRegisters = uint32(k.Registers), uint32(k.ScalarRegisters), uint32(k.AccumRegisters)
 	row.Spills, row.Shared, row.Stack, row.DynamicStack = uint32(k.Spills), uint32(k.Shared), uint32(k.Stack), k.DynamicStack
 	row.Local, row.Constant, row.Barriers, row.WaveSize = uint32(k.Local), uint32(k.Constant), uint32(k.Barriers), uint32(k.WaveSize)

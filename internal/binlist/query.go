@@ -11,15 +11,15 @@ import (
 )
 
 // figures are what kernels can be sorted and filtered by, under their JSON keys.
-var figures = map[string]func(*Kernel) float64{
-	"code_size":        func(k *Kernel) float64 { return float64(k.CodeSize) },
-	"registers":        func(k *Kernel) float64 { return float64(k.Registers) },
-	"scalar_registers": func(k *Kernel) float64 { return float64(k.ScalarRegisters) },
-	"spills":           func(k *Kernel) float64 { return float64(k.Spills) },
-	"shared":           func(k *Kernel) float64 { return float64(k.Shared) },
-	"stack":            func(k *Kernel) float64 { return float64(k.Stack) },
-	"args_size":        func(k *Kernel) float64 { return float64(k.ArgsSize) },
-	"occupancy": func(k *Kernel) float64 {
+var figures = map[string]func(Kernel) float64{
+	"code_size":        func(k Kernel) float64 { return float64(k.CodeSize) },
+	"registers":        func(k Kernel) float64 { return float64(k.Registers) },
+	"scalar_registers": func(k Kernel) float64 { return float64(k.ScalarRegisters) },
+	"spills":           func(k Kernel) float64 { return float64(k.Spills) },
+	"shared":           func(k Kernel) float64 { return float64(k.Shared) },
+	"stack":            func(k Kernel) float64 { return float64(k.Stack) },
+	"args_size":        func(k Kernel) float64 { return float64(k.ArgsSize) },
+	"occupancy": func(k Kernel) float64 {
 		if k.Occupancy == nil {
 			return math.NaN()
 		}
@@ -27,8 +27,8 @@ var figures = map[string]func(*Kernel) float64{
 	},
 }
 
-// Figures lists the keys for help texts.
-func Figures() string { return strings.Join(slices.Sorted(maps.Keys(figures)), ", ") }
+// Keys lists the keys for help texts.
+func Keys() string { return strings.Join(slices.Sorted(maps.Keys(figures)), ", ") }
 
 // canonical accepts the table's headings too.
 func canonical(key string) string {
@@ -37,39 +37,25 @@ func canonical(key string) string {
 }
 
 // Order compares two rows.
-type Order func(a, b *Kernel) int
+type Order func(a, b Kernel) int
 
 // ParseOrder gives the order for a key: worst first, or names from A to Z.
 func ParseOrder(key string) (Order, error) {
 	key = canonical(key)
 	switch figure := figures[key]; {
 	case key == "name":
-		return func(a, b *Kernel) int { return cmp.Compare(a.Demangled, b.Demangled) }, nil
+		return func(a, b Kernel) int { return cmp.Compare(a.Demangled, b.Demangled) }, nil
 	case key == "occupancy": // negated, so that unknown ones come last
-		return func(a, b *Kernel) int { return cmp.Compare(-figure(b), -figure(a)) }, nil
+		return func(a, b Kernel) int { return cmp.Compare(-figure(b), -figure(a)) }, nil
 	case figure != nil:
-		return func(a, b *Kernel) int { return cmp.Compare(figure(b), figure(a)) }, nil
+		return func(a, b Kernel) int { return cmp.Compare(figure(b), figure(a)) }, nil
 	}
-	return nil, fmt.Errorf("cannot sort by %q; the keys are name, %s", key, Figures())
-}
-
-// Sorted gives the rows in this order, with ties as they were. Rows are large, so indices are sorted.
-func (o Order) Sorted(rows []Kernel) []Kernel {
-	indices := make([]int, len(rows))
-	for i := range indices {
-		indices[i] = i
-	}
-	slices.SortFunc(indices, func(a, b int) int { return cmp.Or(o(&rows[a], &rows[b]), a-b) })
-	sorted := make([]Kernel, len(rows))
-	for i, index := range indices {
-		sorted[i] = rows[index]
-	}
-	return sorted
+	return nil, fmt.Errorf("cannot sort by %q; the keys are name, %s", key, Keys())
 }
 
 // Condition is a comparison such as registers>128.
 type Condition struct {
-	figure               func(*Kernel) float64
+	figure               func(Kernel) float64
 	less, equal, greater bool
 	value                float64
 }
@@ -89,7 +75,7 @@ func ParseCondition(text string) (Condition, error) {
 	}
 	switch {
 	case figures[key] == nil:
-		return Condition{}, fmt.Errorf("%q: the keys are %s", text, Figures())
+		return Condition{}, fmt.Errorf("%q: the keys are %s", text, Keys())
 	case !slices.Contains([]string{"<", "<=", "=", "==", "!=", ">=", ">"}, operator):
 		return Condition{}, fmt.Errorf("%q: the comparisons are <, <=, =, !=, >= and >", text)
 	case err != nil, percent && key != "occupancy":
@@ -104,7 +90,7 @@ func ParseCondition(text string) (Condition, error) {
 	}, nil
 }
 
-func (c Condition) holds(k *Kernel) bool {
+func (c Condition) holds(k Kernel) bool {
 	figure := c.figure(k)
 	return c.less && figure < c.value || c.equal && figure == c.value || c.greater && figure > c.value
 }

@@ -55,6 +55,7 @@ type File struct {
 
 // Files calls work with each file of the inputs. Results must not keep a file's bytes.
 func Files[T any](s *Scan, inputs []string, work func(*File) []T) []T {
+	paceCollector()
 	var files []File
 	s.failed = map[int]bool{}
 	for i, input := range inputs {
@@ -151,6 +152,11 @@ func (s *Scan) Contents() []Content {
 	return slices.SortedFunc(maps.Keys(s.seen), func(a, b Content) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), target.Compare(a.Target, b.Target))
 	})
+}
+
+// Note tells the user of something in the file that was passed over.
+func (f *File) Note(format string, args ...any) {
+	f.notes = append(f.notes, fmt.Errorf("%s: %s", f.path, fmt.Sprintf(format, args...)))
 }
 
 // Images calls visit with each of a file's images. An image that fails has the zero result.

@@ -1,6 +1,7 @@
 package binscan
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/warpglass/warpglass/internal/symbol"
@@ -19,23 +20,50 @@ type Name struct {
 
 // Name gives the scan's copy of a symbol.
 func (s *Scan) Name(symbol string) *Name {
-	name, ok := s.names.Load(symbol)
-	if !ok {
-		name, _ = s.names.LoadOrStore(symbol, &Name{Symbol: symbol, scan: s})
+	name, _ := s.intern(symbol)
+	return name
+}
+
+func (s *Scan) intern(symbol string) (_ *Name, known bool) {
+	name, known := s.names.Load(symbol)
+	if !known {
+		name, known = s.names.LoadOrStore(symbol, &Name{Symbol: symbol, scan: s})
 	}
-	return name.(*Name)
+	return name.(*Name), known
+}
+
+// Names gives the scan's copies of n symbols, and calls prepare for each selected one that is new.
+// Workers on two builds of one source file meet the same names in the same order.
+// This way they share the demangling, where they would otherwise wait for each other.
+func (s *Scan) Names(n int, symbol func(i int) string, prepare func(*Name)) []*Name {
+	names := make([]*Name, n)
+	for i := range names {
+		var known bool
+		if names[i], known = s.intern(symbol(i)); !known && names[i].Selected() {
+			prepare(names[i])
+		}
+	}
+	return names
 }
 
 // Demangled gives the full signature.
 func (n *Name) Demangled() string {
-	n.demangleOnce.Do(func() { n.demangled = symbol.Demangle(n.Symbol) })
+	n.demangleOnce.Do(func() { n.demangled = n.trimmed(symbol.Demangle(n.Symbol)) })
 	return n.demangled
 }
 
 // Family gives the name that all instances of a template share.
 func (n *Name) Family() string {
-	n.familyOnce.Do(func() { n.family = symbol.Family(n.Symbol) })
+	n.familyOnce.Do(func() { n.family = n.trimmed(symbol.Family(n.Symbol)) })
 	return n.family
+}
+
+// trimmed drops the spare room of the buffer that a name was built in.
+func (n *Name) trimmed(name string) string {
+	if name == n.Symbol {
+		return n.Symbol
+	}
+	return strings.Clone(name)
 }
 
 // Selected tells whether the scan's pattern matches the name, mangled or not.

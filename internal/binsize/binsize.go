@@ -190,21 +190,20 @@ func (m measurer) addFunctions(image *gpubin.Image, object *code.Object) (total 
 	}
 	parts := split(object)
 	pieces := make([]piece, 0, len(parts))
+	functions := slices.IndexFunc(parts, func(p part) bool { return p.function == nil })
+	names := m.scan.Names(functions, func(i int) string { return parts[i].function.Name }, func(name *binscan.Name) { m.labels(name) })
 	var before, largest int64
-	for _, p := range parts {
+	for i, p := range parts {
 		next := piece{amount: amount{stored: stored(before+p.size) - stored(before), size: p.size}, kernel: p.label, family: p.label}
 		before += p.size
 		if p.function != nil {
-			next.name, next.count = m.scan.Name(p.function.Name), 1
+			next.name, next.count = names[i], 1
 		}
 		if p.size == 0 || m.scan.Kernel != nil && (next.name == nil || !next.name.Selected()) {
 			continue
 		}
-		if next.name != nil && m.wants(ByKernel) {
-			next.kernel = next.name.Demangled()
-		}
-		if next.name != nil && m.wants(ByFamily) {
-			next.family = next.name.Family()
+		if next.name != nil {
+			next.kernel, next.family = m.labels(next.name)
 		}
 		if size := int64(p.end - p.start); p.kernel && size > 0 && object.Kind.Native() && m.wants(Duplicates) {
 			next.copy, next.hash = amount{stored(size), size, 1}, xxh3.Hash128(object.Data[p.start:p.end])
@@ -220,6 +219,17 @@ func (m measurer) addFunctions(image *gpubin.Image, object *code.Object) (total 
 	}
 	m.addPieces(image.Target, pieces)
 	return total
+}
+
+// labels demangles a name only for the views that are wanted.
+func (z *Sizes) labels(name *binscan.Name) (kernel, family string) {
+	if z.wants(ByKernel, Duplicates) {
+		kernel = name.Demangled()
+	}
+	if z.wants(ByFamily) {
+		family = name.Family()
+	}
+	return kernel, family
 }
 
 func (z *Sizes) addPieces(t target.Target, pieces []piece) {

@@ -21,7 +21,8 @@ type part struct {
 	start, end uint64 // of the function's instructions, less what an earlier function covers
 }
 
-// split divides an image among its functions and what is left. The parts add up to the image's size.
+// split divides an image among its functions, which come first, and what is left.
+// The parts add up to the image's size.
 func split(o *code.Object) []part {
 	parts := functionParts(o)
 	rest, label := int64(len(o.Data)), "["+string(o.Kind)+", not divided]"

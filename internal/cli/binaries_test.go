@@ -120,6 +120,7 @@ func TestBinaryCommandsExplainThemselves(t *testing.T) {
 		{"ls " + gzipped, 1, "^$", "compressed with gzip"},
 		{"ls " + filepath.Dir(gzipped), 0, "^$", "(?s)no GPU code found.*skipped .*gzip"},
 		{"ls " + gpuFixtures + "lto.o", 0, "ltoir.*obfuscated", "^$"},
+		{"kernels --kind ltoir " + gpuFixtures + "lto.o", 0, "^$", "obfuscated images cannot be listed"},
 		{"ls --format csv binaries.go", 0, "^uri,kind,target,size,stored_size,compression,.*\n$", "no GPU code found"},
 		{"kernels --format csv " + hipLibrary, 0, "^name,demangled,target,uri,.*\nsaxpy,saxpy,gfx11-generic,file:", "^$"},
 		{"kernels --target sm_75 " + cudaLibrary, 0, "^$", "the input has cubin for sm_80 sm_90a sm_100f; ptx for sm_80"},

@@ -20,7 +20,7 @@ func kernelsCommand() *cobra.Command {
 	scan, format, flags := selectionFlags(cmd), formatFlag(cmd), cmd.Flags()
 	var options binlist.KernelOptions
 	var order binlist.Order
-	flags.Func("sort", "worst first by `KEY`: name, "+binlist.Figures(), func(key string) (err error) {
+	flags.Func("sort", "worst first by `KEY`: name, "+binlist.Keys(), func(key string) (err error) {
 		order, err = binlist.ParseOrder(key)
 		return err
 	})
@@ -42,7 +42,7 @@ func kernelsCommand() *cobra.Command {
 		stop := showProgress(cmd, scan)
 		kernels := binlist.Kernels(scan, inputs, options)
 		if order != nil {
-			kernels = order.Sorted(kernels)
+			slices.SortStableFunc(kernels, order)
 		}
 		stop()
 		if *top > 0 && *top < uint(len(kernels)) {

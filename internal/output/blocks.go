@@ -9,7 +9,7 @@ import (
 )
 
 // blockRows rows are formatted at a time by one core. Lists can have hundreds of thousands.
-const blockRows = 256
+const blockRows = 128
 
 func blockCount(rows int) int { return (rows + blockRows - 1) / blockRows }
 

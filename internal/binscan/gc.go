@@ -1,0 +1,29 @@
+package binscan
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+)
+
+// gcHeadroom is the least that the heap grows between collections.
+const gcHeadroom = 40 << 20
+
+// paceCollector suits the collector to a scan, which starts with no heap and keeps its
+// results to the end. By default it would run a dozen times in the first tenth of a
+// second, and then let the heap grow to twice those results.
+var paceCollector = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		setGrowth(struct{}{})
+	}
+})
+
+func setGrowth(struct{}) {
+	const leastGoal, leastPercent = 4 << 20, 40
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(max(int(100*gcHeadroom/max(live[0].Value.Uint64(), leastGoal)), leastPercent))
+	runtime.AddCleanup(new(*byte), setGrowth, struct{}{}) // again after the next collection
+}
