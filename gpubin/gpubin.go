@@ -65,7 +65,7 @@ type File struct {
 	// that occurs by chance. One for a format that is not read matches [errors.ErrUnsupported].
 	Skipped []error
 
-	release []func() error
+	held mappings
 }
 
 // Binary is a file, or a member of a zip. A static library counts as one binary.

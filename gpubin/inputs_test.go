@@ -181,6 +181,19 @@ func TestLargeMemberLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestMoreSmallMembersThanTheHeapTakes(t *testing.T) {
+	members := make([]member, 40)
+	for i := range members {
+		members[i] = member{fmt.Sprint(i), append(make([]byte, 3<<20+i), fixture("v5.co")...)}
+	}
+	images := open(t, save(t, t.TempDir(), "many.whl", zipOf(zip.Deflate, members...))).Images
+	for i := range members {
+		if images[i].Offset != int64(3<<20+i) || !bytes.Equal(must(images[i].Data()), fixture("v5.co")) {
+			t.Errorf("member %d differs", i)
+		}
+	}
+}
+
 func TestURIsAsOthersWriteThem(t *testing.T) {
 	path := save(t, t.TempDir(), "lib hip+.so", fixture("libhip-arm64.so"))
 	image, file := open(t, path).Images[1], "file://"+strings.ReplaceAll(path, " ", "%20")

@@ -28,7 +28,7 @@ func Open(input string) (*File, error) {
 		root, err = s.mapPath(l.path)
 	}
 	if err == nil {
-		s.budget = newBudget(len(root.data))
+		s.startStore(root)
 		err = s.follow(root, l.steps)
 	}
 	if err != nil {
@@ -44,21 +44,24 @@ func Open(input string) (*File, error) {
 // Scan finds the GPU code in bytes that are already in memory, and keeps referring to them.
 // name appears in errors, and starts the URIs.
 func Scan(name string, data []byte) *File {
-	s := &scanner{budget: newBudget(len(data))}
-	s.scanStream(&stream{data: data, name: name, base: name, uri: name, inside: name})
+	s, root := &scanner{}, &stream{data: data, name: name, base: name, uri: name, inside: name}
+	s.startStore(root)
+	s.scanStream(root)
 	return &s.File
+}
+
+func (s *scanner) startStore(root *stream) {
+	s.store = newStore(len(root.data))
+	s.held = append(s.held, s.store.close)
 }
 
 // Close releases the file's mappings and temporary files.
 func (f *File) Close() error {
-	var err error
-	for _, release := range f.release {
-		err = errors.Join(err, release())
-	}
+	err := f.held.release()
 	for _, image := range f.Images {
 		image.plain, image.packed = nil, nil
 	}
-	f.release = nil
+	f.held = nil
 	return err
 }
 
@@ -72,12 +75,22 @@ func (s *scanner) mapPath(path string) (*stream, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := s.mapFile(file)
+	data, err := s.held.mapFile(file)
 	uri := fileURI(absolute)
 	return &stream{data: data, name: path, base: filepath.Base(path), uri: uri, inside: uri}, err
 }
 
-func (s *scanner) mapFile(file *os.File) ([]byte, error) {
+// mappings holds a function to release each piece of memory.
+type mappings []func() error
+
+func (m mappings) release() (err error) {
+	for _, release := range m {
+		err = errors.Join(err, release())
+	}
+	return err
+}
+
+func (m *mappings) mapFile(file *os.File) ([]byte, error) {
 	info, err := file.Stat()
 	switch {
 	case err != nil:
@@ -93,7 +106,7 @@ func (s *scanner) mapFile(file *os.File) ([]byte, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	s.release = append(s.release, func() error { return unix.Munmap(data) })
+	*m = append(*m, func() error { return unix.Munmap(data) })
 	return data, nil
 }
 
@@ -128,7 +141,7 @@ func (s *scanner) follow(st *stream, steps []step) error {
 // pick gives the image that is stored in a range, with what its container says of it.
 // Any other range is read as a file of its own.
 func (s *scanner) pick(st *stream, at step) error {
-	around := scanner{budget: s.budget, only: &at}
+	around := scanner{store: s.store, only: &at}
 	around.scanStream(st)
 	i := slices.IndexFunc(around.Images, func(image *Image) bool { return image.at == at })
 	if i < 0 && at.entry > 0 {

@@ -42,8 +42,8 @@ func (st *stream) child(member, uri string) *stream {
 // scanner gathers a File.
 type scanner struct {
 	File
-	budget *budget
-	only   *step // the one range that a URI asks for
+	store *store
+	only  *step // the one range that a URI asks for
 }
 
 func (s *scanner) fail(st *stream, offset int, err error) {
@@ -60,14 +60,14 @@ func (s *scanner) skip(st *stream, offset int, err error) {
 func (s *scanner) each(n int, scan func(part *scanner, i int)) {
 	parts := make([]scanner, n)
 	parallel.For(n, func(i int) {
-		parts[i].budget, parts[i].only = s.budget, s.only
+		parts[i].store, parts[i].only = s.store, s.only
 		scan(&parts[i], i)
 	})
 	for i := range parts {
 		part := &parts[i]
 		s.Images, s.Binaries = append(s.Images, part.Images...), append(s.Binaries, part.Binaries...)
 		s.Errors, s.Skipped = append(s.Errors, part.Errors...), append(s.Skipped, part.Skipped...)
-		s.release = append(s.release, part.release...)
+		s.held = append(s.held, part.held...)
 	}
 }
 
@@ -152,18 +152,15 @@ func (unsupported) Unwrap() error { return errors.ErrUnsupported }
 
 // scanUnpacked scans what unpack gives, and keeps it only if it holds GPU code.
 func (s *scanner) scanUnpacked(packed *stream, unpack func(*stream) (*stream, error)) {
-	held, images := len(s.release), len(s.Images)
+	held, images := len(s.held), len(s.Images)
 	if st, err := unpack(packed); err != nil {
 		s.fail(packed, 0, err)
 	} else {
 		s.scanStream(st)
 	}
 	if len(s.Images) == images {
-		for _, release := range s.release[held:] {
-			release()
-		}
-		clear(s.release[held:])
-		s.release = s.release[:held]
+		s.held[held:].release()
+		s.held = s.held[:held]
 	}
 }
 

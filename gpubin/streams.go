@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/klauspost/compress/zip"
 	"github.com/klauspost/compress/zstd"
@@ -18,69 +16,7 @@ import (
 const (
 	zipMagic  = "PK\x03\x04"
 	zstdMagic = "\x28\xb5\x2f\xfd"
-
-	// Streams stay on the heap while they are small and few. The rest go to temporary files.
-	heapStreamSize  = 4 << 20
-	heapStreamsSize = 32 << 20
 )
-
-// ErrLimit matches the errors for input that is past one of the package's limits.
-var ErrLimit = errors.New("over the limit")
-
-// allowance gives how far stored bytes may expand.
-func allowance(stored int, most int64) int64 { return min(RatioAllowance+MaxRatio*int64(stored), most) }
-
-// budget is what the streams of one file may still take.
-type budget struct {
-	limit          int64
-	unpacked, heap atomic.Int64
-}
-
-func newBudget(fileSize int) *budget { return &budget{limit: allowance(fileSize, MaxStreamsSize)} }
-
-func (b *budget) exceeded() error {
-	return fmt.Errorf("%w: the file unpacks to more than %d bytes", ErrLimit, b.limit)
-}
-
-// Write counts bytes that were unpacked.
-func (b *budget) Write(p []byte) (int, error) {
-	if b.unpacked.Add(int64(len(p))) > b.limit {
-		return 0, b.exceeded()
-	}
-	return len(p), nil
-}
-
-// hold reads a stream into bytes that last until the file is closed. claimed is its size, if stated.
-func (s *scanner) hold(r io.Reader, claimed uint64) ([]byte, error) {
-	b := s.budget
-	if claimed > uint64(max(b.limit-b.unpacked.Load(), 0)) {
-		return nil, b.exceeded()
-	}
-	r = io.TeeReader(r, b)
-	var head bytes.Buffer
-	if claimed < heapStreamSize {
-		head.Grow(int(claimed) + bytes.MinRead)
-		if _, err := head.ReadFrom(io.LimitReader(r, heapStreamSize)); err != nil {
-			return nil, err
-		}
-		if size := int64(head.Cap()); head.Len() < heapStreamSize && b.heap.Load()+size <= heapStreamsSize {
-			b.heap.Add(size)
-			s.release = append(s.release, func() error { b.heap.Add(-size); return nil })
-			return head.Bytes(), nil
-		}
-	}
-	file, err := os.CreateTemp("", "warpglass-")
-	if err != nil {
-		return nil, fmt.Errorf("%w; set TMPDIR to a folder with room", err)
-	}
-	defer file.Close()
-	os.Remove(file.Name()) // the mapping keeps it, and nothing is left behind
-	// Hiding ReadFrom keeps the large buffer in use, which saves system calls.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, struct{ io.Reader }{io.MultiReader(&head, r)}, make([]byte, 256<<10)); err != nil {
-		return nil, err
-	}
-	return s.mapFile(file)
-}
 
 func startsZstd(data []byte) bool {
 	skippableFrame := len(data) > 8 && data[0]&0xf0 == 0x50 && string(data[1:4]) == "\x2a\x4d\x18" // as pzstd writes
@@ -110,7 +46,7 @@ func (s *scanner) unpackZstd(packed *stream) (*stream, error) {
 	var header zstd.Header
 	header.Decode(packed.data) // the decoder reports a bad one
 	err := readZstd(bytes.NewReader(packed.data), func(r io.Reader) (err error) {
-		st.data, err = s.hold(r, header.FrameContentSize)
+		st.data, err = s.store.hold(r, header.FrameContentSize, &s.held)
 		return err
 	})
 	if err != nil {
@@ -181,14 +117,14 @@ func (s *scanner) unpackMember(archive *stream, m zipMember, st *stream) error {
 		if st.data, ok = span.At(archive.data, uint64(offset), m.CompressedSize64); !ok {
 			return errors.New("truncated or corrupt zip: the member runs past its end")
 		}
-		_, err := s.budget.Write(st.data) // members can overlap
+		_, err := s.store.Write(st.data) // members can overlap
 		return err
 	}
 	r, err := m.Open()
 	if err == nil {
 		defer r.Close()
 		st.compression, st.storedSize = Deflate, int64(m.CompressedSize64)
-		st.data, err = s.hold(r, m.UncompressedSize64)
+		st.data, err = s.store.hold(r, m.UncompressedSize64, &s.held)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot unpack the zip member: %w", err)
