@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 )
 
@@ -166,6 +167,12 @@ func (x Index[T]) Get(id int32) *T {
 		return &x[i]
 	}
 	return nil
+}
+
+// ReadIndex loads a table of entities. With an error it gives the rows that could be read.
+func ReadIndex[T Entity](table Table[T]) (Index[T], error) {
+	rows, damage := table.readAll()
+	return newIndex(rows), errors.Join(damage...)
 }
 
 // newIndex keeps the first row of each id.

@@ -40,10 +40,11 @@ type Recorder struct {
 	Ranges      Table[Range]
 	Allocations Table[Allocation]
 	Threads     Table[Thread]
+	// Scopes is in the order of ids. It is as long as Ranges if their names are all different; [ReadIndex] loads it.
+	Scopes Table[Scope]
 
 	Processes   Index[Process]
 	Devices     Index[Device]
-	Scopes      Index[Scope]
 	APIs        Index[API]
 	Functions   Index[Function]
 	CodeObjects Index[CodeObject]
@@ -130,7 +131,7 @@ func openRecorder(f folder) *Recorder {
 	r.Threads = openTable[Thread](r, journals)
 	r.Functions = newIndex(readTable[Function](r, journals))
 	r.CodeObjects = newIndex(readTable[CodeObject](r, journals))
-	r.Scopes = newIndex(readTable[Scope](r, journals))
+	r.Scopes = openTable[Scope](r, journals)
 	r.APIs = newIndex(readTable[API](r, journals))
 	r.Devices = newIndex(readTable[Device](r, journals))
 	r.Runtimes = readTable[Runtime](r, journals)
@@ -139,14 +140,8 @@ func openRecorder(f folder) *Recorder {
 }
 
 func readTable[T Row](r *Recorder, journals []fs.DirEntry) []T {
-	var rows []T
-	for row, err := range openTable[T](r, journals).All() {
-		if err != nil {
-			r.Damage = append(r.Damage, err)
-		} else {
-			rows = append(rows, row)
-		}
-	}
+	rows, damage := openTable[T](r, journals).readAll()
+	r.Damage = append(r.Damage, damage...)
 	return rows
 }
 

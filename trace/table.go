@@ -44,6 +44,17 @@ func (t Table[T]) Len() int64 {
 // All iterates over the rows. After an error it goes on with the next segment.
 func (t Table[T]) All() iter.Seq2[T, error] { return t.Since(new(Cursor)) }
 
+func (t Table[T]) readAll() (rows []T, damage []error) {
+	for row, err := range t.All() {
+		if err != nil {
+			damage = append(damage, err)
+		} else {
+			rows = append(rows, row)
+		}
+	}
+	return rows, damage
+}
+
 // Cursor is a place in one recorder's table. Its zero value is the start.
 type Cursor struct {
 	sequence int

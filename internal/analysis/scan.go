@@ -40,15 +40,6 @@ type callTotals struct {
 	launched Launched
 }
 
-type rangeName struct{ name, domain string }
-
-type rangeTotals struct {
-	durations
-	marks    int64
-	launched Launched
-	credited *scopeUse // last
-}
-
 // job reads one segment.
 type job struct {
 	earliest int64 // of its GPU work; math.MaxInt64 if it holds none
@@ -151,7 +142,7 @@ func (s *summary) inWindow(src *source, start int64) bool {
 
 // selects applies the filters that all events share, except time.
 func (src *source) selects(process, scope int32) bool {
-	return *src.processes.at(process) && src.scopes.at(scope).selected
+	return *src.processes.at(process) && (*src.scopes.at(scope)).selected
 }
 
 // busyRun collects a batch's intervals without a map look-up for each.
@@ -192,7 +183,7 @@ func (l *Launched) add(more Launched) {
 
 func (src *source) credit(api, scope int32, work Launched) {
 	(*src.apis.at(api)).launched.add(work)
-	src.scopes.at(scope).launched.add(work)
+	(*src.scopes.at(scope)).launched.add(work)
 }
 
 func (s *summary) addKernels(src *source, batch []trace.Kernel, busy map[*deviceTotals][]interval) {
@@ -251,7 +242,7 @@ func (s *summary) addCalls(src *source, batch []trace.Call, _ map[*deviceTotals]
 func (s *summary) addRanges(src *source, batch []trace.Range, _ map[*deviceTotals][]interval) {
 	for i := range batch {
 		r := &batch[i]
-		switch totals := src.scopes.at(r.Scope).totals; {
+		switch totals := (*src.scopes.at(r.Scope)).totals; {
 		case totals == nil || !src.selects(r.Process, r.Scope) || !s.inWindow(src, r.Start):
 		case r.Kind == trace.Mark:
 			totals.marks++

@@ -20,19 +20,12 @@ type source struct {
 	devices   byID[*deviceTotals]
 	functions byID[functionUse]
 	apis      byID[*callTotals]
-	scopes    byID[scopeUse]
+	scopes    byID[*scopeUse]
 }
 
 type functionUse struct {
 	totals *kernelTotals // nil if not selected
 	ran    bool
-}
-
-type scopeUse struct {
-	totals   *rangeTotals
-	parent   int32
-	selected bool
-	launched Launched
 }
 
 type byID[T any] []T
@@ -44,13 +37,18 @@ func newByID[T any, R trace.Entity](rows trace.Index[R], id func(*R) int32, valu
 	values := byID[T]{unknown}
 	for i := range rows {
 		if n := int(id(&rows[i])); n > 0 && n <= maxID(len(rows)) {
-			for len(values) < n {
-				values = append(values, unknown)
-			}
-			values = append(values, value(&rows[i]))
+			values = values.with(n, value(&rows[i]))
 		}
 	}
 	return values
+}
+
+// with adds the value of an id above all others.
+func (values byID[T]) with(id int, value T) byID[T] {
+	for len(values) < id {
+		values = append(values, values[0])
+	}
+	return append(values, value)
 }
 
 func (values byID[T]) at(id int32) *T {
@@ -110,19 +108,7 @@ func (s *summary) addSource(r *trace.Recorder) {
 		return totals
 	}, get(s.calls, unknownName))
 
-	src.scopes = newByID(r.Scopes, func(scope *trace.Scope) int32 { return scope.ID }, func(scope *trace.Scope) scopeUse {
-		use := scopeUse{totals: get(s.ranges, rangeName{scope.Name, scope.Domain})}
-		use.selected = f.Range == scope.Name || scope.Domain != "" && f.Range == scope.Domain+":"+scope.Name
-		s.foundRange = s.foundRange || use.selected
-		if scope.Parent > 0 && scope.Parent < scope.ID {
-			use.parent = scope.Parent
-		}
-		return use
-	}, scopeUse{})
-	for i := range src.scopes {
-		scope := &src.scopes[i]
-		scope.selected = scope.selected || f.Range == "" || src.scopes[scope.parent].selected
-	}
+	s.resolveScopes(src)
 }
 
 func (f *Filter) selectsPID(pid int32) bool { return len(f.PIDs) == 0 || slices.Contains(f.PIDs, pid) }

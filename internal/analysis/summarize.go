@@ -24,6 +24,7 @@ type summary struct {
 	copies  map[copyName]*copyTotals
 	calls   map[string]*callTotals
 	ranges  map[rangeName]*rangeTotals
+	scopes  map[scopeKey]*scopeUse
 	memory  map[trace.MemoryKind]*Memory
 
 	foundRange bool
@@ -37,6 +38,7 @@ func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
 		whole:   filter.From == 0 && filter.To == 0,
 		devices: map[string]*deviceTotals{}, kernels: map[string]*kernelTotals{}, copies: map[copyName]*copyTotals{},
 		calls: map[string]*callTotals{}, ranges: map[rangeName]*rangeTotals{}, memory: map[trace.MemoryKind]*Memory{},
+		scopes: map[scopeKey]*scopeUse{},
 	}
 	for _, recorder := range t.Recorders {
 		s.addSource(recorder)
@@ -134,21 +136,7 @@ func (s *summary) callRows() []Call {
 }
 
 func (s *summary) rangeRows() []Range {
-	// Work counts for every range around its launch, and once for a name that is nested in itself.
-	for _, src := range s.sources {
-		for i := range src.scopes {
-			inner := &src.scopes[i]
-			if inner.launched == (Launched{}) {
-				continue
-			}
-			for scope := inner; scope.totals != nil; scope = &src.scopes[scope.parent] {
-				if scope.selected && scope.totals.credited != inner {
-					scope.totals.credited = inner
-					scope.totals.launched.add(inner.launched)
-				}
-			}
-		}
-	}
+	s.creditRanges()
 	rows := make([]Range, 0, len(s.ranges))
 	for name, totals := range s.ranges {
 		if totals.count > 0 || totals.launched != (Launched{}) {

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -87,6 +88,30 @@ func TestBusyTimeEqualsThePaintedTimeline(t *testing.T) {
 			if device.Busy != want || window[0] > 0 && device.Span != window[1]-window[0] {
 				t.Errorf("%s in %v: busy %d of %d, want %d", device.UUID, window, device.Busy, device.Span, want)
 			}
+		}
+	}
+}
+
+func TestNumberedRangesShareARow(t *testing.T) {
+	dir := t.TempDir()
+	w, err := trace.Create(dir, trace.Origin{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for id := int32(1); id <= exactNames+500; id++ {
+		w.Scopes.Append(trace.Scope{ID: id, Name: fmt.Sprint("step ", id)})
+		w.Ranges.Append(trace.Range{Scope: id, Duration: 1})
+		w.Kernels.Append(trace.Kernel{Scope: id, Duration: 2})
+	}
+	w.Close(trace.Status{})
+	opened, _ := trace.Open(dir)
+	for filter, want := range map[string]string{"": "step # 500 1000", "step #": "step # 500 1000", "step 50400": "step 50400 1 2"} {
+		report, err := Summarize(opened, Filter{Range: filter})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if top := report.Ranges[0]; fmt.Sprint(top.Name, " ", top.Calls, " ", top.GPUTime) != want {
+			t.Errorf("--range %q: %+v", filter, top)
 		}
 	}
 }

@@ -16,10 +16,12 @@ func TestNVTXForms(t *testing.T) {
 	report := r.whole()
 
 	_, recorder := r.open()
+	scopes, err := trace.ReadIndex(recorder.Scopes)
+	must(t, err)
 	var got []string
 	for _, row := range rows(t, recorder.Ranges) {
 		path := ""
-		for scope := recorder.Scopes.Get(row.Scope); scope != nil; scope = recorder.Scopes.Get(scope.Parent) {
+		for scope := scopes.Get(row.Scope); scope != nil; scope = scopes.Get(scope.Parent) {
 			path = "/" + strings.TrimPrefix(scope.Domain+":", ":") + scope.Name + path
 		}
 		got = append(got, fmt.Sprint(row.Process, " ", row.Kind, " ", path))

@@ -60,6 +60,9 @@ func Run(options Options) (*Result, error) {
 	r := &recorder{options: options, listener: listener, out: out, recording: events.NewRecording(out), processes: map[int32]*process{}}
 	r.root = r.add(int32(program.Pid), int32(os.Getpid()), start)
 	r.root.Describe(origin.Command, nil, nil)
+	if other := os.Getenv("NVTX_INJECTION64_PATH"); other != "" && other != agent {
+		r.root.Gap(start, "its NVTX ranges went to the tool that NVTX_INJECTION64_PATH names")
+	}
 	ended := make(chan syscall.WaitStatus, 1)
 	go func() {
 		state, err := program.Wait()

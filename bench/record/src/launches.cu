@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <sched.h>
 #include <string>
 
 __global__ void empty() {}
@@ -37,6 +38,13 @@ int main(int, char **argv) {
     std::string mode = argv[1];
     if (mode == "count")
         return round_of(atoi(argv[2]), false) <= 0;
+    // Every contender launches from the same core. The threads of the driver and the recorder, started by now, roam.
+    round_of(1, false);
+    cpu_set_t last;
+    sched_getaffinity(0, sizeof last, &last);
+    for (int cpu = 0; CPU_COUNT(&last) > 1; cpu++)
+        CPU_CLR(cpu, &last);
+    sched_setaffinity(0, sizeof last, &last);
     FILE *requests = fopen(argv[2], "r"), *replies = fopen(argv[3], "w");
     while (fgetc(requests) == 'r') {
         fprintf(replies, "%f\n", mode == "busy" ? round_of(25, true) : round_of(50000, false));
