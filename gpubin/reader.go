@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"runtime"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/warpglass/warpglass/gpubin/amdgpu"
 	"github.com/warpglass/warpglass/gpubin/code"
@@ -127,10 +130,15 @@ func (r *Reader) unpack(p *packed) ([]byte, error) {
 }
 
 // ForEach calls visit for each image, on all cores, with a Reader that is its own for the call.
+// Bytes from that Reader must not be touched after the call.
 func ForEach(images []*Image, visit func(index int, r *Reader)) {
 	// The images of one compressed bundle go to one reader.
 	var starts []int
+	var largest int
 	for i, image := range images {
+		if image.packed != nil {
+			largest = max(largest, int(image.packed.size)+unpackSlack)
+		}
 		if i == 0 || image.packed == nil || image.packed != images[i-1].packed {
 			starts = append(starts, i)
 		}
@@ -139,10 +147,29 @@ func ForEach(images []*Image, visit func(index int, r *Reader)) {
 	parallel.Workers(len(starts)-1, func(share iter.Seq[int]) {
 		var r Reader
 		defer r.Close()
+		if pages := reserve(largest); pages != nil {
+			r.buffer = &pages
+			defer func() { r.buffer = nil; unix.Munmap(pages) }()
+		}
 		for run := range share {
 			for i := starts[run]; i < starts[run+1]; i++ {
 				visit(i, &r)
 			}
 		}
 	})
+}
+
+// reserve gives a large buffer that takes memory only as it is used, and gives it back
+// at once. On the heap, the collector would keep outgrown ones and add its share on top.
+// It gives nil where the heap is the better place.
+func reserve(size int) []byte {
+	const hugePage, adviseHugePages = 2 << 20, 14
+	if size < hugePage {
+		return nil
+	}
+	pages, _ := unix.Mmap(-1, 0, (size/hugePage+1)*hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if runtime.GOOS == "linux" {
+		unix.Madvise(pages, adviseHugePages)
+	}
+	return pages
 }

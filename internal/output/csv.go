@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"encoding/csv"
 	"io"
 	"reflect"
@@ -10,29 +11,31 @@ import (
 
 // WriteCSV prints structs under their JSON keys. Nested values are written as JSON.
 func WriteCSV[T any](w io.Writer, rows []T) error {
-	var record []string
+	var header []string
 	var fields [][]int
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
-			record = append(record, key)
+			header = append(header, key)
 			fields = append(fields, field.Index)
 		}
 	}
-	writer := csv.NewWriter(w)
-	writer.Write(record)
-	for i := range rows {
-		row := reflect.ValueOf(&rows[i]).Elem()
-		for c, index := range fields {
-			cell, err := csvCell(row.FieldByIndex(index))
-			if err != nil {
-				return err
-			}
-			record[c] = cell
-		}
-		writer.Write(record)
+	if err := csv.NewWriter(w).WriteAll([][]string{header}); err != nil {
+		return err
 	}
-	writer.Flush()
-	return writer.Error()
+	return writeBlocks(w, blockCount(len(rows)), func(buffer *bytes.Buffer, block int) (err error) {
+		writer, record, rows := csv.NewWriter(buffer), make([]string, len(fields)), blockOf(rows, block)
+		for i := range rows {
+			row := reflect.ValueOf(&rows[i]).Elem()
+			for c, index := range fields {
+				if record[c], err = csvCell(row.FieldByIndex(index)); err != nil {
+					return err
+				}
+			}
+			writer.Write(record)
+		}
+		writer.Flush()
+		return writer.Error()
+	})
 }
 
 func csvCell(v reflect.Value) (string, error) {
@@ -41,6 +44,8 @@ func csvCell(v reflect.Value) (string, error) {
 		return spreadsheetText(v.String()), nil
 	case v.CanInt():
 		return strconv.FormatInt(v.Int(), 10), nil
+	case kind == reflect.Bool:
+		return strconv.FormatBool(v.Bool()), nil
 	case v.CanUint():
 		return strconv.FormatUint(v.Uint(), 10), nil
 	case (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
