@@ -65,6 +65,7 @@ func (b bench) run() error {
 		failures = append(failures,
 			b.race("ls "+name, 20, command(b.warpglass, "ls", path), command(cuobjdump, "-lelf", path)),
 			b.race("kernels "+name, 4, command(b.warpglass, "kernels", path), usage),
+			b.race("  --mangled "+name, 0, command(b.warpglass, "kernels", "--mangled", path), usage),
 			b.race("  unpacking "+name, 0, unpackCubins(path), usage),
 			b.race("extract "+name, 2, command(b.warpglass, "extract", "--kind", "cubin", "-o", ".", path), command(cuobjdump, "-xelf", "all", path)),
 			b.race("size "+name, 0, command(b.warpglass, "size", path), nil),

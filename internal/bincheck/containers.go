@@ -128,8 +128,8 @@ func (c *container) readKernels(s *binscan.Scan, image *gpubin.Image, r *gpubin.
 	if err != nil {
 		return err
 	}
-	for i := range object.Kernels {
-		if name := s.Name(object.Kernels[i].Name); name.Selected() {
+	for _, name := range s.KernelNames(object) {
+		if name.Selected() {
 			c.Kernels = append(c.Kernels, name.Symbol)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/warpglass/warpglass/gpubin/code"
 	"github.com/warpglass/warpglass/internal/binscan"
 	"github.com/warpglass/warpglass/internal/occupancy"
+	"github.com/warpglass/warpglass/internal/parallel"
 )
 
 // Origin is what the kernels of one image share.
@@ -54,18 +55,23 @@ type Figures struct {
 	Limit     string   `json:"occupancy_limit"`
 
 	Args []code.Arg `json:"args,omitempty"`
+
+	name *binscan.Name
 }
 
 // KernelOptions says what kernels lists.
 type KernelOptions struct {
 	Launch    occupancy.Launch
 	Functions bool // device functions too
+	Mangled   bool // leave Demangled empty
 	Where     []Condition
+	Order     Order
+	Top       int // 0 for all
 }
 
-// Kernels lists the selected kernels, image by image in order of address.
+// Kernels lists the selected kernels. Without an order, they come image by image in order of address.
 func Kernels(s *binscan.Scan, inputs []string, options KernelOptions) []Kernel {
-	return slices.Concat(binscan.Files(s, inputs, func(f *binscan.File) [][]Kernel {
+	rows := slices.Concat(binscan.Files(s, inputs, func(f *binscan.File) [][]Kernel {
 		if slices.ContainsFunc(f.Selected, func(image *gpubin.Image) bool { return image.Obfuscated }) {
 			f.Note("the kernels of its obfuscated images cannot be listed")
 		}
@@ -80,6 +86,28 @@ func Kernels(s *binscan.Scan, inputs []string, options KernelOptions) []Kernel {
 			return options.rows(s, image, object), nil
 		})
 	})...)
+	// Demangling takes as long as all the rest, so it waits until the rows to keep are known.
+	if options.Top == 0 && !options.Mangled {
+		demangle(rows)
+	}
+	if options.Order != nil {
+		slices.SortStableFunc(rows, options.Order)
+	}
+	if options.Top > 0 {
+		if rows = rows[:min(options.Top, len(rows))]; !options.Mangled {
+			demangle(rows)
+		}
+	}
+	return rows
+}
+
+func demangle(rows []Kernel) {
+	const batch = 8 // neighbours have different names, so with small batches no core waits for another
+	parallel.For((len(rows)+batch-1)/batch, func(i int) {
+		for _, row := range rows[i*batch : min((i+1)*batch, len(rows))] {
+			row.Demangled = row.name.Demangled()
+		}
+	})
 }
 
 func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.Object) (rows []Kernel) {
@@ -88,21 +116,15 @@ func (o *KernelOptions) rows(s *binscan.Scan, image *gpubin.Image, object *code.
 		if !name.Selected() {
 			return
 		}
-		row := Kernel{&Figures{Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}}
+		row := Kernel{&Figures{name: name, Name: name.Symbol, Origin: origin, Address: f.Address, Offset: f.Offset, CodeSize: f.Size, DeviceFunction: k == nil}}
 		if k != nil {
 			o.describe(s, row, k, image)
 		}
 		if !slices.ContainsFunc(o.Where, func(c Condition) bool { return !c.holds(row) }) {
-			row.Demangled = name.Demangled()
 			rows = append(rows, row)
 		}
 	}
-	names := s.Names(len(object.Kernels), func(i int) string { return object.Kernels[i].Name }, func(name *binscan.Name) {
-		if o.Where == nil {
-			name.Demangled()
-		}
-	})
-	for i, name := range names {
+	for i, name := range s.KernelNames(object) {
 		add(name, &object.Kernels[i].Function, &object.Kernels[i])
 	}
 	for i := 0; o.Functions && i < len(object.Functions); i++ {

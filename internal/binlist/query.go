@@ -44,7 +44,7 @@ func ParseOrder(key string) (Order, error) {
 	key = canonical(key)
 	switch figure := figures[key]; {
 	case key == "name":
-		return func(a, b Kernel) int { return cmp.Compare(a.Demangled, b.Demangled) }, nil
+		return func(a, b Kernel) int { return cmp.Compare(a.name.Demangled(), b.name.Demangled()) }, nil
 	case key == "occupancy": // negated, so that unknown ones come last
 		return func(a, b Kernel) int { return cmp.Compare(-figure(b), -figure(a)) }, nil
 	case figure != nil:

@@ -187,5 +187,5 @@ func (s *Scan) Picks(image *gpubin.Image, r *gpubin.Reader) (bool, error) {
 		return true, nil
 	}
 	object, err := r.Object(image)
-	return err == nil && slices.ContainsFunc(object.Kernels, func(k code.Kernel) bool { return s.Name(k.Name).Selected() }), err
+	return err == nil && slices.ContainsFunc(s.KernelNames(object), (*Name).Selected), err
 }

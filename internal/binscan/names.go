@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/warpglass/warpglass/gpubin/code"
 	"github.com/warpglass/warpglass/internal/symbol"
 )
 
@@ -44,6 +45,11 @@ func (s *Scan) Names(n int, symbol func(i int) string, prepare func(*Name)) []*N
 		}
 	}
 	return names
+}
+
+// KernelNames is Names for an object's kernels.
+func (s *Scan) KernelNames(o *code.Object) []*Name {
+	return s.Names(len(o.Kernels), func(i int) string { return o.Kernels[i].Name }, func(*Name) {})
 }
 
 // Demangled gives the full signature.

@@ -96,6 +96,8 @@ func TestListingsSelectAndSort(t *testing.T) {
 		{"ls -k absent", "kind", ""},
 		{"kernels --target 9.0 -k tile<100>", "name demangled code_size registers shared stack max_threads occupancy",
 			"_Z4tileILi100EEvPf4Pair void tile<100>(float*, Pair) 512 10 1424 0 128 1"},
+		{"kernels --sort name --top 1 -k ^void", "demangled", "void fill<int>(int*)"},
+		{"kernels --mangled --target 90 -k fill<int>", "name demangled", "_Z4fillIiEvPT_ "},
 		{"kernels --sort shared --top 2", "target shared occupancy_limit", "sm_90a 33792 shared; sm_100f 33792 shared"},
 		{"kernels --sort occupancy --top 1", "target occupancy", "gfx90a:xnack+ 0.125"},
 		{"kernels --target sm_90 --where spills>0,occupancy<=50%", "name", "spill"},

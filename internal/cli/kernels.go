@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -19,16 +20,16 @@ func kernelsCommand() *cobra.Command {
 	cmd.Example = "  warpglass kernels --target sm_90 --where 'spills>0' --sort spills --top 20 libfoo.so"
 	scan, format, flags := selectionFlags(cmd), formatFlag(cmd), cmd.Flags()
 	var options binlist.KernelOptions
-	var order binlist.Order
 	flags.Func("sort", "worst first by `KEY`: name, "+binlist.Keys(), func(key string) (err error) {
-		order, err = binlist.ParseOrder(key)
+		options.Order, err = binlist.ParseOrder(key)
 		return err
 	})
 	listFlag(cmd, &options.Where, "where", "only kernels that meet all `CONDITIONS`, such as 'registers>128,occupancy<50%'", binlist.ParseCondition)
-	top := flags.Uint("top", 0, "only the first `N` kernels")
+	top := flags.Uint32("top", 0, "only the first `N` kernels")
 	blockSize := flags.Uint16("block-size", 0, "`THREADS` per block for occupancy (default: the kernel's own, or the best)")
 	dynamicShared := flags.Uint32("dynamic-shared", 0, "`BYTES` of dynamic shared memory or LDS per block, for occupancy")
 	flags.BoolVar(&options.Functions, "functions", false, "list device functions too")
+	flags.BoolVar(&options.Mangled, "mangled", false, "give names only as in the symbol table, which is faster")
 	flags.BoolVar(&scan.Args, "args", false, "give each argument's offset and size")
 
 	cmd.RunE = func(cmd *cobra.Command, inputs []string) error {
@@ -36,18 +37,13 @@ func kernelsCommand() *cobra.Command {
 			return misuse{errors.New("--block-size: no GPU takes more than 1024 threads in a block")}
 		}
 		options.Launch.BlockSize, options.Launch.DynamicShared = int(*blockSize), int(*dynamicShared)
+		options.Top = int(*top)
 		if scan.Kinds == nil {
 			scan.Kinds = []code.Kind{code.Cubin, code.AMDGPU}
 		}
 		stop := showProgress(cmd, scan)
 		kernels := binlist.Kernels(scan, inputs, options)
-		if order != nil {
-			slices.SortStableFunc(kernels, order)
-		}
 		stop()
-		if *top > 0 && *top < uint(len(kernels)) {
-			kernels = kernels[:*top]
-		}
 		return printFound(cmd, scan, *format, kernelColumns(kernels, scan.Args), kernels)
 	}
 	return cmd
@@ -97,5 +93,5 @@ func kernelColumns(kernels []binlist.Kernel, args bool) []output.Column[binlist.
 			return cell[min(len(cell), 1):]
 		}))
 	}
-	return append(columns, output.Left("NAME", func(k *row) string { return k.Demangled }))
+	return append(columns, output.Left("NAME", func(k *row) string { return cmp.Or(k.Demangled, k.Name) }))
 }
