@@ -230,6 +230,25 @@ func TestContainersAgainstLLVM(t *testing.T) {
 	}
 }
 
+func TestOtherKindsInLLVMsContainers(t *testing.T) {
+	folder := t.TempDir()
+	c := open(t, "testdata/lz4.o").Images[0].Container
+	save(t, folder, "k.fatbin", fixture("lz4.o")[c.Offset:][:c.Size])
+	save(t, folder, "k.spv", []byte("\x03\x02\x23\x07\x00\x00\x01\x00"))
+	const nvidia = "--image=triple=nvptx64-nvidia-cuda,kind=openmp,"
+	run(t, folder, testenv.Program(t, "clang-offload-packager-22"), "-o", "packaged", nvidia+"arch=sm_90a,file="+absolute("sm_90a.cubin"),
+		nvidia+"arch=sm_80,file="+absolute("sm_80.ptx"), nvidia+"arch=sm_86,file=k.fatbin")
+	run(t, folder, testenv.Program(t, "clang-offload-bundler-22"), "--type=bc", "--compress", "--output=bundled", "--input="+os.DevNull, "--input=k.spv",
+		"--targets=host-x86_64-unknown-linux-gnu,hip-spirv64-amd-amdhsa--amdgcnspirv")
+	for name, want := range map[string]string{"packaged": "cubin sm_90a none, ptx sm_80 none, cubin sm_86 lz4", "bundled": "spirv amdgcnspirv zstd"} {
+		f := open(t, filepath.Join(folder, name))
+		if got := summary(f.Images); got != want {
+			t.Errorf("%s has %q", name, got)
+		}
+		reopen(t, f.Images)
+	}
+}
+
 func TestEveryProcessorThatLLVMKnows(t *testing.T) {
 	clang, folder := testenv.Program(t, "clang-22"), t.TempDir()
 	help := must(exec.Command(clang, "--target=amdgcn-amd-amdhsa", "--print-supported-cpus").CombinedOutput())
