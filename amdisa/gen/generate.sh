@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Rewrites amdisa/tables_gen.go from an LLVM 22 source tree (the folder that holds llvm/).
+# It needs llvm-tblgen-22, about a minute and 2 GiB of memory.
+set -euo pipefail
+llvm=$(realpath "${1:?usage: generate.sh LLVM_PROJECT}")/llvm
+cd "$(dirname "$0")/.."
+version=$(llvm-tblgen-22 --version | sed -n 's/.*LLVM version //p')
+llvm-tblgen-22 --print-records -I "$llvm/include" -I "$llvm/lib/Target/AMDGPU" "$llvm/lib/Target/AMDGPU/AMDGPU.td" |
+	go run ./gen -llvm "$version" -o tables_gen.go
