@@ -94,10 +94,17 @@ type CodeObject struct {
 	Size       int64  `parquet:"size"`
 	Target     string `parquet:"target"`
 	LoadedFrom string `parquet:"loaded_from"`
-	// Where the code lay on the GPU. NVIDIA's driver does not say.
+	// Where the code lay. NVIDIA's driver does not say.
+	Device    int32 `parquet:"device"`
 	LoadBase  int64 `parquet:"load_base"`
 	LoadSize  int64 `parquet:"load_size"`
 	LoadDelta int64 `parquet:"load_delta"`
+}
+
+// Unload is the moment at which a code object was unloaded.
+type Unload struct {
+	CodeObject int32 `parquet:"code_object"`
+	Start      int64 `parquet:"start"`
 }
 
 // Device is one GPU. Processes that number it differently still share it.
@@ -130,6 +137,8 @@ type Runtime struct {
 	Process int32  `parquet:"process" json:"-"`
 	Name    string `parquet:"name" json:"name"`
 	Version string `parquet:"version" json:"version"`
+	// Instance counts the copies of one library that have announced themselves, from 0.
+	Instance int32 `parquet:"instance" json:"instance"`
 }
 
 func (Process) table() string    { return "processes" }
@@ -138,6 +147,7 @@ func (Scope) table() string      { return "scopes" }
 func (API) table() string        { return "apis" }
 func (Function) table() string   { return "functions" }
 func (CodeObject) table() string { return "code_objects" }
+func (Unload) table() string     { return "unloads" }
 func (Device) table() string     { return "devices" }
 func (Runtime) table() string    { return "runtimes" }
 

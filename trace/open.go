@@ -48,6 +48,7 @@ type Recorder struct {
 	APIs        Index[API]
 	Functions   Index[Function]
 	CodeObjects Index[CodeObject]
+	Unloads     []Unload
 	Runtimes    []Runtime
 
 	folder folder
@@ -130,6 +131,7 @@ func openRecorder(f folder) *Recorder {
 	journals = r.list(f.scratch())
 	r.Threads = openTable[Thread](r, journals)
 	r.Functions = newIndex(readTable[Function](r, journals))
+	r.Unloads = readTable[Unload](r, journals)
 	r.CodeObjects = newIndex(readTable[CodeObject](r, journals))
 	r.Scopes = openTable[Scope](r, journals)
 	r.APIs = newIndex(readTable[API](r, journals))

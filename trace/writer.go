@@ -45,6 +45,7 @@ type Writer struct {
 	APIs        Appender[API]
 	Functions   Appender[Function]
 	CodeObjects Appender[CodeObject]
+	Unloads     Appender[Unload]
 	Runtimes    Appender[Runtime]
 
 	folder           folder
@@ -123,6 +124,7 @@ func newWriter(dir string, origin Origin) (*Writer, error) {
 	addTable(w, &w.Scopes, true)
 	addTable(w, &w.APIs, true)
 	addTable(w, &w.CodeObjects, true)
+	addTable(w, &w.Unloads, true)
 	addTable(w, &w.Functions, true)
 	addTable(w, &w.Runtimes, true)
 	addTable(w, &w.Threads, true)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -119,8 +121,11 @@ func goType(typ cc.Type) string {
 	case *cc.ArrayType:
 		return fmt.Sprintf("[%d]%s", typ.Len(), goType(typ.Elem()))
 	case *cc.StructType:
+		// HSA's handles are structs of one word.
 		tag := typ.Tag()
-		return exported(strings.TrimPrefix(tag.SrcStr(), "wg_"))
+		if name, ours := strings.CutPrefix(tag.SrcStr(), "wg_"); ours {
+			return exported(name)
+		}
 	}
 	if typ.Kind() != cc.Enum && cc.IsSignedInteger(typ) {
 		return fmt.Sprintf("int%d", 8*typ.Size())
@@ -135,7 +140,7 @@ func exported(name string) string {
 	}
 	var result strings.Builder
 	for word := range strings.SplitSeq(name, "_") {
-		if slices.Contains([]string{"api", "uuid", "amd", "cuda", "cupti"}, word) {
+		if slices.Contains([]string{"api", "uuid", "amd", "hsa", "cuda", "cupti"}, word) {
 			word = strings.ToUpper(word)
 		}
 		result.WriteString(strings.ToUpper(word[:1]) + word[1:])
@@ -172,4 +177,30 @@ func (l layout) writeC(out *bytes.Buffer, name string) {
 		fmt.Fprintf(out, "    %s%s;\n", f.c, f.name)
 	})
 	out.WriteString("};\n")
+}
+
+// sources joins the hand-written files that match.
+func sources(glob string) string {
+	paths, err := filepath.Glob(glob)
+	check(err)
+	var all strings.Builder
+	for _, path := range paths {
+		if source := read(path); !strings.HasPrefix(source, notice) {
+			all.WriteString(source)
+		}
+	}
+	return all.String()
+}
+
+// mentioned gives the vendor's constants that those files use.
+func mentioned(h headers, glob string, pattern *regexp.Regexp) []constant {
+	names := pattern.FindAllString(sources(glob), -1)
+	slices.Sort(names)
+	var constants []constant
+	for _, name := range slices.Compact(names) {
+		if name = strings.TrimPrefix(name, "_"); h.Scope.Nodes[name] != nil {
+			constants = append(constants, h.constant(name))
+		}
+	}
+	return constants
 }

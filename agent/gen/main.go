@@ -23,7 +23,10 @@ func main() {
 	log.SetPrefix("agent/gen: ")
 	generateRing()
 	generateNVIDIA()
-	build("amd64", "x86_64", "-mprfchw")
+	generateAMD()
+	amd, err := filepath.Glob("src/amd/*.c")
+	check(err)
+	build("amd64", "x86_64", append(amd, "-mprfchw")...)
 	build("arm64", "aarch64")
 }
 
@@ -43,14 +46,14 @@ func writeC(path string, body *bytes.Buffer) {
 	check(os.WriteFile(path, fmt.Appendf(nil, "%s#pragma once\n\n%s", notice, body), 0o666))
 }
 
-func build(goarch, machine string, flags ...string) {
+func build(goarch, machine string, more ...string) {
 	sources, err := filepath.Glob("src/*.c")
 	check(err)
 	zig := exec.Command(filepath.Join(testenv.Dir(), "zig/bin/zig"), "cc", "-target", machine+"-linux-gnu.2.17",
 		"-std=gnu11", "-O2", "-s", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden", "-fno-strict-aliasing",
 		"-fno-delete-null-pointer-checks", "-Wall", "-Wextra", "-Werror", "-Wno-pointer-bool-conversion",
 		"-Wl,-z,now", "-Wl,-z,nodelete", "-o", "lib/agent-"+goarch+".so")
-	zig.Args = append(append(zig.Args, flags...), sources...)
+	zig.Args = append(append(zig.Args, more...), sources...)
 	zig.Stderr = os.Stderr
 	check(zig.Run())
 }

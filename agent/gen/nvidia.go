@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"log"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -49,30 +48,6 @@ func prefixed(prefix, words string) []string {
 		names[i] = prefix + names[i]
 	}
 	return names
-}
-
-// mentioned gives the vendor's constants that hand-written sources use.
-func mentioned(h headers, glob string, pattern *regexp.Regexp) []constant {
-	paths, err := filepath.Glob(glob)
-	check(err)
-	var names []string
-	for _, path := range paths {
-		source, err := os.ReadFile(path)
-		check(err)
-		if !bytes.HasPrefix(source, []byte(notice)) {
-			for _, name := range pattern.FindAll(source, -1) {
-				names = append(names, strings.TrimPrefix(string(name), "_"))
-			}
-		}
-	}
-	slices.Sort(names)
-	var constants []constant
-	for _, name := range slices.Compact(names) {
-		if h.Scope.Nodes[name] != nil {
-			constants = append(constants, h.constant(name))
-		}
-	}
-	return constants
 }
 
 func generateNVIDIA() {

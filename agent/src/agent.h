@@ -105,6 +105,45 @@ bool wg_write_event(enum wg_record type, uint64_t key, const void *bytes, size_t
 bool wg_write_text(enum wg_record type, uint64_t key, const char *text);
 void wg_write_code(uint64_t key, const void *code, size_t size);
 
+// Writes a range or mark. A domain, if there is one, follows the name.
+static inline void wg_write_range(enum wg_record type, uint64_t key, const char *name, size_t size, const char *domain,
+                                  size_t domain_size) {
+    struct wg_event *event = wg_begin(sizeof *event + size + (domain ? 1 + domain_size : 0));
+    if (!event)
+        return;
+    char *text = (char *)(event + 1);
+    if (size)
+        memcpy(text, name, size);
+    if (domain)
+        memcpy(text + size + 1, domain, domain_size);
+    event->key = key;
+    event->time = wg_now();
+    wg_commit(event, type);
+}
+enum { WG_MAX_RANGE_NAME = 4096 };
+
+extern bool wg_api_named[1 << 16];
+
+static inline void wg_write_enter(uint16_t api, enum wg_call kind, const char *name, uint32_t correlation) {
+    if (!WG_LOAD(wg_api_named[api]) && wg_write_text(WG_RECORD_API, api | kind << 16, name))
+        WG_STORE(wg_api_named[api], true);
+    struct wg_enter *enter = wg_begin(sizeof *enter);
+    if (!enter)
+        return;
+    enter->correlation = correlation;
+    enter->api = api;
+    enter->time = wg_now();
+    wg_commit(enter, WG_RECORD_ENTER);
+}
+
+static inline void wg_write_return(struct wg_return *outcome) {
+    struct wg_return *record = wg_begin(sizeof *record);
+    if (!record)
+        return;
+    memcpy(&record->time, &outcome->time, sizeof *record - sizeof record->header);
+    wg_commit(record, WG_RECORD_RETURN);
+}
+
 // cache.c: remembers what the recorder has been told. It may forget, and a miss returns 0.
 
 uint32_t wg_cache_get(uint64_t key, uint64_t context);
@@ -117,18 +156,57 @@ void *wg_dlsym(void *handle, const char *name);
 const char *wg_loaded_path(const char *prefix);
 // A symbol of that library, or NULL.
 void *wg_loaded_symbol(const char *prefix, const char *name);
+// The function that code at caller would reach if we did not export it, or else that library's, or NULL.
+void *wg_linked_symbol(const char *prefix, const char *name, void *caller);
+// Tells the recorder the paths of the loaded libraries.
+void wg_write_libraries(void);
 
 // exits.c and children.c look up their functions early: dlsym is not safe in a signal handler.
 
 void wg_watch_exits(void);
 void wg_watch_children(void);
 
-// cuda_flush.c and cupti.c: what the rest of the agent needs of NVIDIA tracing.
+// flush.c: a thread for each vendor that collects finished GPU work.
 
+struct wg_flusher {
+    // Moves finished work to the ring, and returns whether more is outstanding.
+    bool (*collect)(void);
+    // Optional. Called last, to give up on that work, or on tracing if the recorder has gone.
+    void (*finish)(bool recording);
+
+    uint32_t requested, served; // futex words that count flushes
+    bool running, stopping;
+    struct wg_flusher *next;
+};
+
+bool wg_start_flusher(struct wg_flusher *flusher);
+void wg_wake_flusher(struct wg_flusher *flusher);
+void wg_stop_flusher(struct wg_flusher *flusher);
 // Gets finished GPU work into the ring before the process goes. Safe in a signal handler.
-void wg_cuda_flush(void);
+void wg_flush(void);
+void wg_flushers_forked(void);
+// Set during exit, when no later flush will come, so each call that waits for the GPU collects by itself.
+extern bool wg_exiting;
+
+static inline bool wg_collects_on_return(enum wg_call kind) {
+    return WG_LOAD(wg_exiting) && (kind == WG_CALL_SYNCHRONIZE || kind == WG_CALL_COPY || kind == WG_CALL_FREE);
+}
+
+// What the rest of the agent needs of each vendor. A symbol function gives what dlsym should
+// return in place of the symbol that it found.
+
 void wg_cuda_forked(void);
 bool wg_cuda_ran_untraced(void);
-void *wg_cupti_symbol(void *handle, const char *name);
+void *wg_cupti_symbol(const char *name, void *found);
+
+#ifdef __x86_64__
+void wg_amd_forked(void);
+bool wg_amd_ran_untraced(void);
+void *wg_amd_symbol(const char *name, void *found);
+#else // ROCm runs on x86-64 only
+static inline void wg_amd_forked(void) {}
+static inline bool wg_amd_ran_untraced(void) { return false; }
+static inline void *wg_amd_symbol(const char *name, void *found) { return (void)name, found; }
+#endif
 
 #pragma GCC visibility pop

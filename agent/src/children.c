@@ -29,7 +29,7 @@ void wg_watch_children(void) {
 }
 
 static const char PRELOAD[] = "LD_PRELOAD=";
-static const char *const INJECTIONS[] = {"CUDA_INJECTION64_PATH=", "NVTX_INJECTION64_PATH="};
+static const char *const INJECTIONS[] = {"CUDA_INJECTION64_PATH=", "NVTX_INJECTION64_PATH=", "HSA_TOOLS_LIB="};
 
 // The place of the variable with this prefix, or of the final NULL.
 static char **find(char *const *envp, const char *prefix) {
@@ -54,9 +54,9 @@ static void remove_agent(char *preload) {
     }
 }
 
-// Returns the environment for a child. copy has room for four more variables, and text for their values.
+// Returns the environment for a child. copy has room for five more variables, and text for their values.
 static char *const *child_environment(char *const *envp, size_t count, char **copy, char *text) {
-    memset(copy, 0, (count + 5) * sizeof *copy);
+    memset(copy, 0, (count + 6) * sizeof *copy);
     memcpy(copy, envp, count * sizeof *copy);
     char **preload = find(copy, PRELOAD);
     if (agent_unreadable()) {
@@ -96,25 +96,25 @@ static char *const *child_environment(char *const *envp, size_t count, char **co
     size_t count = 0;                                                                          \
     while (envp[count])                                                                        \
         count++;                                                                               \
-    char *copy[count + 5], *preload = *find(envp, PRELOAD);                                    \
-    char text[(preload ? strlen(preload) : 0) + 3 * (strlen(wg_session.agent_path) + 32)];     \
+    char *copy[count + 6], *preload = *find(envp, PRELOAD);                                    \
+    char text[(preload ? strlen(preload) : 0) + 4 * (strlen(wg_session.agent_path) + 32)];     \
     envp = child_environment(envp, count, copy, text)
 
 WG_EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
     USE_CHILD_ENVIRONMENT(envp);
-    wg_cuda_flush();
+    wg_flush();
     return next.execve(path, argv, envp);
 }
 
 WG_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
     USE_CHILD_ENVIRONMENT(envp);
-    wg_cuda_flush();
+    wg_flush();
     return next.execvpe(file, argv, envp);
 }
 
 WG_EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
     USE_CHILD_ENVIRONMENT(envp);
-    wg_cuda_flush();
+    wg_flush();
     return next.fexecve(fd, argv, envp);
 }
 

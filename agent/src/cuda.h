@@ -46,9 +46,6 @@ extern struct wg_cupti {
 #undef F
 } wg_cupti;
 
-bool wg_cupti_held(void);
-// Stops our use of CUPTI for good.
-void wg_cupti_release(void);
 // Reports a result other than success as a gap in the trace, and returns whether it was success.
 bool wg_cupti_check(const char *function, int result);
 #define WG_CUPTI_TRY(name, ...) wg_cupti_check("cupti" #name, wg_cupti.name(__VA_ARGS__))
@@ -64,15 +61,8 @@ extern uint64_t wg_code_generation;
 
 bool wg_enable_activity(void);
 void wg_disable_activity(void);
-// Moves finished work to the ring, and returns how many bytes of buffers CUPTI still holds.
+// Moves finished work to the ring, and returns whether CUPTI holds more.
 // Forcing also gives up on the work that is still running.
-size_t wg_collect_activity(bool force);
-
-// cuda_flush.c: when the buffers are collected.
-
-bool wg_start_flushing(void);
-void wg_stop_flushing(void);
-// Set during exit, when no later flush will come, so each call that waits for the GPU does.
-extern bool wg_flush_after_waits;
+bool wg_collect_activity(bool force);
 
 #pragma GCC visibility pop

@@ -13,6 +13,10 @@ enum {
     SPARE_BUFFERS = 16,
 };
 
+// CUPTI reports nothing that a thread launched after a kernel that still runs. Behind a kernel that
+// never ends, this much may pile up before we give up on that kernel's times.
+static const size_t MAX_HELD = (size_t)512 << 20;
+
 struct buffer {
     struct buffer *next;
     void *last_sent;
@@ -49,7 +53,7 @@ static const struct kind *kind_of(const void *record) {
 
 static void send_name(const char *name) {
     uint64_t generation = WG_LOAD(wg_code_generation) << 2 | 3;
-    if (name && !wg_cache_get((uintptr_t)name, generation) && wg_write_text(WG_RECORD_NAME, (uintptr_t)name, name))
+    if (name && !wg_cache_get((uintptr_t)name, generation) && wg_write_text(WG_RECORD_CUDA_NAME, (uintptr_t)name, name))
         wg_cache_put((uintptr_t)name, generation, 1);
 }
 
@@ -125,7 +129,7 @@ static void on_return(void *context, uint32_t stream, uint8_t *records, size_t s
     recycle(buffer);
 }
 
-size_t wg_collect_activity(bool force) {
+bool wg_collect_activity(bool force) {
     int64_t delivered = wg_now();
     WG_STORE(forcing, force);
     wg_cupti.ActivityFlushAll(force ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
@@ -148,7 +152,7 @@ size_t wg_collect_activity(bool force) {
     if (control && wg_cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS)
         WG_ADD(control->dropped, dropped);
     wg_write_event(WG_RECORD_DELIVERED, delivered, NULL, 0);
-    return held_size;
+    return held_size > MAX_HELD && !force ? wg_collect_activity(true) : held_size > 0;
 }
 
 // Zeroing on our thread saves the launching thread the time.

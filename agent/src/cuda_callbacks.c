@@ -82,49 +82,22 @@ static void describe_function(void *handle, const char *symbol) {
         wg_cache_put((uintptr_t)handle, generation, 1);
 }
 
-static void on_enter(uint16_t api, const struct wg_driver_call *about, const struct CUpti_CallbackData *call) {
-    static bool named[1 << 16];
-    if (!WG_LOAD(named[api]) && wg_write_text(WG_RECORD_NAME, api, call->functionName))
-        WG_STORE(named[api], true);
-    struct wg_enter *enter = wg_begin(sizeof *enter);
-    if (!enter)
-        return;
-    enter->correlation = call->correlationId;
-    enter->api = api;
-    enter->kind = about->kind;
-    enter->time = wg_now();
-    wg_commit(enter, WG_RECORD_ENTER);
-}
-
 static void on_return(uint16_t api, const struct wg_driver_call *about, const struct CUpti_CallbackData *call) {
-    int64_t time = wg_now();
-    int32_t result = call->functionReturnValue ? *(const int32_t *)call->functionReturnValue : 0;
-    uint64_t handle = 0, bytes = 0;
-    uint32_t stream = 0, device = 0;
+    struct wg_return outcome = {.time = wg_now(), .api = api};
+    outcome.result = call->functionReturnValue ? *(const int32_t *)call->functionReturnValue : 0;
     // The pointers of a failed call may be the reason that it failed.
-    if (result == CUDA_SUCCESS && about->kind != WG_CALL_OTHER) {
-        handle = parameter(call->functionParams, about->handle);
-        bytes = parameter(call->functionParams, about->bytes);
+    if (outcome.result == CUDA_SUCCESS && about->kind != WG_CALL_OTHER) {
+        outcome.handle = parameter(call->functionParams, about->handle);
+        outcome.bytes = parameter(call->functionParams, about->bytes);
         if (about->stream.form != WG_ABSENT)
-            stream = stream_id(call, parameter(call->functionParams, about->stream), about->per_thread_stream);
+            outcome.stream = stream_id(call, parameter(call->functionParams, about->stream), about->per_thread_stream);
         if (about->kind == WG_CALL_LAUNCH || about->kind == WG_CALL_ADD_NODE)
-            describe_function((void *)handle, about->kind == WG_CALL_LAUNCH ? call->symbolName : NULL);
+            describe_function((void *)outcome.handle, about->kind == WG_CALL_LAUNCH ? call->symbolName : NULL);
         if (call->context && (about->kind == WG_CALL_MAP || about->kind == WG_CALL_UNMAP))
-            wg_cupti.GetDeviceId(call->context, &device);
+            wg_cupti.GetDeviceId(call->context, (uint32_t *)&outcome.device);
     }
-    struct wg_return *record = wg_begin(sizeof *record);
-    if (record) {
-        record->time = time;
-        record->handle = handle;
-        record->bytes = bytes;
-        record->result = result;
-        record->stream = stream;
-        record->device = device;
-        record->api = api;
-        wg_commit(record, WG_RECORD_RETURN);
-    }
-    if (WG_LOAD(wg_flush_after_waits) &&
-        (about->kind == WG_CALL_SYNCHRONIZE || about->kind == WG_CALL_COPY || about->kind == WG_CALL_FREE))
+    wg_write_return(&outcome);
+    if (wg_collects_on_return(about->kind))
         wg_collect_activity(false);
 }
 
@@ -194,7 +167,7 @@ void wg_on_callback(void *unused, int domain, uint32_t id, const void *data) {
         const struct wg_driver_call *about = is_driver && id < WG_COUNT(driver_calls) ? &driver_calls[id] : &other;
         uint16_t api = id << 1 | is_driver;
         if (call->callbackSite == CUPTI_API_ENTER)
-            on_enter(api, about, call);
+            wg_write_enter(api, about->kind, call->functionName, call->correlationId);
         else
             on_return(api, about, call);
     }

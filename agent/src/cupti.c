@@ -3,7 +3,6 @@
 #include "cuda.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -13,8 +12,6 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static void *library; // set once claimed: the driver then accepts no other copy
 static void *subscriber;
 static bool held, injected, program_profiles;
-
-bool wg_cupti_held(void) { return WG_LOAD(held); }
 
 static void report(enum wg_problem problem, const char *subject, const char *cause) {
     char details[1024];
@@ -33,7 +30,8 @@ bool wg_cupti_check(const char *function, int result) {
 
 static int64_t wall_clock(void) { return wg_clock(CLOCK_REALTIME); }
 
-void wg_cupti_release(void) {
+// Stops our use of CUPTI for good.
+static void release(void) {
     if (!__atomic_exchange_n(&held, false, __ATOMIC_ACQ_REL))
         return;
     wg_cupti.Unsubscribe(subscriber);
@@ -42,16 +40,35 @@ void wg_cupti_release(void) {
     wg_cupti.ActivityRegisterTimestampCallback(wall_clock);
 }
 
-static int send_library(struct dl_phdr_info *loaded, size_t size, void *unused) {
-    (void)size, (void)unused;
-    wg_write_text(WG_RECORD_LIBRARY, 0, loaded->dlpi_name);
-    return 0;
+// A runtime that is linked statically cannot be asked.
+static void describe_runtime(void) {
+    int version, (*get_version)(int *) = wg_loaded_symbol("libcudart", "cudaRuntimeGetVersion");
+    if (get_version && get_version(&version) == 0)
+        wg_write_text(WG_RECORD_RUNTIME, version, "cuda-runtime");
 }
+
+static bool collect(void) {
+    static bool described;
+    bool outstanding = wg_collect_activity(false);
+    if (!described)
+        describe_runtime();
+    described = true;
+    return outstanding;
+}
+
+static void finish(bool recording) {
+    if (recording)
+        wg_collect_activity(true);
+    else
+        release();
+}
+
+static struct wg_flusher flusher = {.collect = collect, .finish = finish};
 
 // The recorder decides which copies suit this process and driver.
 static bool ask_for_candidates(int driver_version, char paths[WG_ANSWER_SIZE]) {
     struct wg_control *control = WG_LOAD(wg_ring.control);
-    dl_iterate_phdr(send_library, NULL);
+    wg_write_libraries();
     if (!control || !wg_write_event(WG_RECORD_CUPTI_REQUEST, driver_version, NULL, 0))
         return false;
     for (int64_t deadline = wg_now() + 5 * WG_SECOND; !WG_LOAD(control->answered); wg_sleep(WG_MILLISECOND / 2))
@@ -103,8 +120,8 @@ static void claim(void) {
     WG_STORE(library, handle);
     WG_STORE(held, true);
     if (!WG_CUPTI_TRY(ActivityRegisterTimestampCallback, wg_now) || !wg_enable_callbacks(subscriber) ||
-        !wg_enable_activity() || !wg_start_flushing())
-        wg_cupti_release();
+        !wg_enable_activity() || !wg_start_flusher(&flusher))
+        release();
 }
 
 // The driver calls this from cuInit.
@@ -143,10 +160,10 @@ static void yield_to_program(void) {
         return;
     pthread_mutex_lock(&lock);
     program_profiles = true;
-    if (wg_cupti_held()) {
-        wg_stop_flushing();
+    if (WG_LOAD(held)) {
+        wg_stop_flusher(&flusher);
         report(WG_PROBLEM_OWN_PROFILER, "", "");
-        wg_cupti_release();
+        release();
     }
     pthread_mutex_unlock(&lock);
 }
@@ -165,22 +182,10 @@ static void yield_to_program(void) {
 
 typedef int claiming_function(void *, void *, void *, void *);
 
-// The copy that the caller is linked to. It is often local to a Python module, where RTLD_NEXT does not look.
-static claiming_function *linked_function(const char *name, void *caller) {
-    void *function = wg_dlsym(RTLD_NEXT, name);
-    Dl_info info;
-    void *handle = !function && dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (handle) {
-        function = wg_dlsym(handle, name);
-        dlclose(handle);
-    }
-    return function ? function : wg_loaded_symbol("libcupti.so", name);
-}
-
 // Each gets an exported form for programs that link CUPTI, and a form that our dlsym hands out.
 #define F(name)                                                                           \
     WG_EXPORT int name(void *a, void *b, void *c, void *d) {                              \
-        claiming_function *function = linked_function(#name, __builtin_return_address(0)); \
+        claiming_function *function = wg_linked_symbol("libcupti", #name, __builtin_return_address(0)); \
         if (!function)                                                                    \
             return CUPTI_ERROR_NOT_INITIALIZED;                                           \
         yield_to_program();                                                               \
@@ -194,12 +199,8 @@ static claiming_function *linked_function(const char *name, void *caller) {
 CLAIMING_FUNCTIONS(F)
 #undef F
 
-// What dlsym returns for a CUPTI function, or NULL to leave the look-up alone. Triton brings a
-// second copy of CUPTI, which the driver would refuse, so its profiler is handed the claimed one.
-void *wg_cupti_symbol(void *handle, const char *name) {
-    void *symbol = handle == RTLD_DEFAULT ? NULL : wg_dlsym(handle, name);
-    if (!symbol)
-        return NULL;
+// Triton brings a second copy of CUPTI, which the driver would refuse, so its profiler is handed the claimed one.
+void *wg_cupti_symbol(const char *name, void *symbol) {
     void *claimed = WG_LOAD(library) ? wg_dlsym(library, name) : NULL;
     symbol = claimed ? claimed : symbol;
 #define F(function)                                                 \

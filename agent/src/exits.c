@@ -24,7 +24,7 @@ static struct {
 static void record_exit(int status) {
     if (getpid() != wg_session.pid)
         return;
-    wg_cuda_flush();
+    wg_flush();
     wg_write_event(WG_RECORD_EXIT, status & 0xff, NULL, 0);
 }
 
@@ -35,8 +35,8 @@ static void on_normal_exit(int status, void *unused) {
     if (program_main && WG_LOAD(wg_ring.control)) {
         if (wg_cuda_ran_untraced())
             wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_NOT_INJECTED, NULL, 0);
-        if (wg_loaded_path("libhsa-runtime64"))
-            wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_AMD, NULL, 0);
+        if (wg_amd_ran_untraced())
+            wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_HSA_NOT_OFFERED, NULL, 0);
     }
     record_exit(status);
 }
@@ -90,13 +90,13 @@ WG_EXPORT void quick_exit(int status) {
 
 WG_EXPORT void abort(void) {
     wg_attach();
-    wg_cuda_flush();
+    wg_flush();
     next.abort();
 }
 
 WG_EXPORT void __assert_fail(const char *assertion, const char *file, unsigned line, const char *function) {
     wg_attach();
-    wg_cuda_flush();
+    wg_flush();
     next.assert_fail(assertion, file, line, function);
 }
 
@@ -105,7 +105,7 @@ static void flush_if_unhandled(int signal) {
     int saved = errno;
     struct sigaction action;
     if (sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
-        wg_cuda_flush();
+        wg_flush();
     errno = saved;
 }
 

@@ -6,7 +6,7 @@
 
 #include "nvidia_abi.h"
 
-enum { MAX_NAME = 4096 };
+enum { MAX_NAME = WG_MAX_RANGE_NAME };
 
 // Domains and registered strings. The program holds them for as long as it likes, so they are never freed.
 struct name {
@@ -71,26 +71,10 @@ static struct name *intern(struct text text) {
 }
 
 static inline void write_named(enum wg_record type, uint64_t key, const struct name *domain, struct text name) {
-    struct wg_event *event = wg_begin(sizeof *event + name.size + (domain ? 1 + domain->size : 0));
-    if (!event)
-        return;
-    char *text = (char *)(event + 1);
-    memcpy(text, name.bytes, name.size);
-    if (domain)
-        memcpy(text + name.size + 1, domain->text, domain->size);
-    event->key = key;
-    event->time = wg_now();
-    wg_commit(event, type);
+    wg_write_range(type, key, name.bytes, name.size, domain ? domain->text : NULL, domain ? domain->size : 0);
 }
 
-static inline void write_end(enum wg_record type, uint64_t key) {
-    struct wg_event *event = wg_begin(sizeof *event);
-    if (!event)
-        return;
-    event->key = key;
-    event->time = wg_now();
-    wg_commit(event, type);
-}
+static inline void write_end(enum wg_record type, uint64_t key) { wg_write_range(type, key, NULL, 0, NULL, 0); }
 
 static void mark(const struct name *domain, struct text name) { write_named(WG_RECORD_MARK, 0, domain, name); }
 

@@ -9,10 +9,14 @@
 struct wg_ring wg_ring;
 WG_THREAD_LOCAL struct wg_thread wg_thread;
 
+bool wg_api_named[1 << 16];
+
 // One past the tail at which a writer gave up. Until the tail moves, the others do not wait either.
 static uint64_t stalled_at;
 
 void wg_open_ring(struct wg_control *control, uint64_t capacity) {
+    if (wg_ring.data) // after a fork, the recorder starts afresh
+        memset(wg_api_named, 0, sizeof wg_api_named);
     stalled_at = 0;
     wg_thread.id = 0;
     wg_thread.lost = false;

@@ -16,6 +16,7 @@ enum wg_layout {
     WG_MAX_RECORD = 65528,
     WG_TOKEN_SIZE = 32,
     WG_ANSWER_SIZE = 8192,
+    WG_FIRST_AMD_API = 1 << 15, // lower numbers are NVIDIA's
 };
 
 // The one message on the recorder's socket. The ring's descriptor comes with it.
@@ -59,8 +60,8 @@ enum wg_record {
     WG_RECORD_MAIN,          // key: 1 on entry, 0 on return
     WG_RECORD_EXIT,          // key: the exit status
     WG_RECORD_PROBLEM,       // key: enum wg_problem; details
-    WG_RECORD_NAME,          // key: what later records call it; the name
-    WG_RECORD_RUNTIME,       // key: its version; its name
+    WG_RECORD_API,           // key: the number of a function, plus its enum wg_call << 16; its name
+    WG_RECORD_RUNTIME,       // key: its version, plus its instance << 32; its name
     WG_RECORD_PUSH,          // key: the domain; name, zero, domain name
     WG_RECORD_POP,           // key: the domain
     WG_RECORD_START,         // key: the range; name, zero, domain name
@@ -69,14 +70,20 @@ enum wg_record {
     WG_RECORD_ENTER,         // struct wg_enter
     WG_RECORD_RETURN,        // struct wg_return
     WG_RECORD_DELIVERED,     // key: the time before which all launched work has been reported
+    WG_RECORD_PLACEMENT,     // struct wg_placement, of the code object that follows; the loader's URI
     WG_RECORD_CODE,          // struct wg_code; a piece of the code object
     WG_RECORD_UNLOAD,        // key: the code object
     WG_RECORD_LIBRARY,       // the path of a loaded library
     WG_RECORD_CUPTI_REQUEST, // key: the driver's version
+    WG_RECORD_CUDA_NAME,     // key: the address by which activities know it; a kernel's name
     WG_RECORD_CUDA_DEVICE,   // struct wg_cuda_device; its name
     WG_RECORD_CUDA_FUNCTION, // struct wg_link from a function to its module; its symbol
     WG_RECORD_CUDA_NODE,     // struct wg_link from a new graph node to its original, if any
     WG_RECORD_CUDA_ACTIVITY, // key: 1 if it was forced out; the start of CUPTI's record
+    WG_RECORD_AMD_DEVICE,    // struct wg_amd_device
+    WG_RECORD_AMD_DISPATCH,  // struct wg_amd_dispatch
+    WG_RECORD_AMD_COPY,      // struct wg_amd_copy
+    WG_RECORD_AMD_DONE,      // struct wg_amd_done
 };
 
 enum wg_problem {
@@ -86,7 +93,10 @@ enum wg_problem {
     WG_PROBLEM_OWN_PROFILER,
     WG_PROBLEM_NOT_INJECTED,
     WG_PROBLEM_NO_ANSWER,
-    WG_PROBLEM_AMD,
+    WG_PROBLEM_NO_THREAD,
+    WG_PROBLEM_UNKNOWN_TABLE, // its name and version
+    WG_PROBLEM_HSA_NOT_OFFERED,
+    WG_PROBLEM_HSA_FAILED, // what could not be done
 };
 
 enum wg_call {
@@ -116,18 +126,18 @@ struct wg_enter {
     struct wg_header header;
     int64_t time;
     uint32_t correlation;
-    uint16_t api;  // the key of its name
-    uint16_t kind; // enum wg_call
+    uint16_t api;
 };
 
 struct wg_return {
     struct wg_header header;
     int64_t time;
     uint64_t handle; // the function, event, module or address that the call is about
+    uint64_t source; // of a copy
     uint64_t bytes;
     int32_t result;
     uint32_t stream;
-    uint32_t device;
+    int32_t device; // of the memory, or -1 for the host
     uint16_t api;
 };
 
@@ -138,6 +148,14 @@ struct wg_code {
     uint64_t address;
     uint64_t size;
     uint64_t offset;
+};
+
+struct wg_placement {
+    struct wg_header header;
+    uint64_t base;
+    uint64_t size;
+    int64_t delta;
+    int32_t device;
 };
 
 struct wg_link {
@@ -152,4 +170,49 @@ struct wg_cuda_device {
     uint8_t uuid[16];
     int32_t ordinal;
     int32_t attributes[127]; // by CUdevice_attribute
+};
+
+struct wg_amd_device {
+    struct wg_header header;
+    uint64_t memory;
+    int32_t ordinal;
+    uint32_t domain, bus_address, units, waves_per_unit, wave_size, workgroup_size;
+    uint32_t megahertz, caches[4];
+    uint64_t group_memory;
+    uint8_t target[64], product[64], uuid[64];
+};
+
+// Where a piece of AMD work comes from. Handles are folded to 32 bits.
+struct wg_amd_origin {
+    int32_t thread;
+    uint32_t correlation; // 0 outside a recorded call
+    uint32_t stream;
+    uint32_t graph;
+};
+
+struct wg_amd_dispatch {
+    struct wg_header header;
+    int64_t time;
+    uint64_t work; // names it until it is done
+    struct wg_amd_origin origin;
+    uint64_t kernel_object;
+    int32_t device;
+    uint32_t items[3]; // work-items, not workgroups
+    uint32_t group_bytes, private_bytes;
+    uint16_t workgroup[3];
+};
+
+struct wg_amd_copy {
+    struct wg_header header;
+    int64_t time;
+    uint64_t work;
+    struct wg_amd_origin origin;
+    uint64_t bytes;
+    int32_t from, to; // devices, or -1 for the host
+};
+
+struct wg_amd_done {
+    struct wg_header header;
+    uint64_t work;
+    int64_t start, end;
 };

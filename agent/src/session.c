@@ -151,7 +151,9 @@ static void join(void) {
 
 static void join_after_fork(void) {
     int saved = errno;
+    wg_flushers_forked();
     wg_cuda_forked();
+    wg_amd_forked();
     if (wg_ring.control) {
         munmap(wg_ring.control, memory_size(wg_ring.capacity));
         wg_ring.control = NULL;

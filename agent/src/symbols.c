@@ -1,4 +1,4 @@
-// Symbol look-up. We stand in front of dlsym, because most profilers reach CUPTI through it.
+// Symbol look-up. We stand in front of dlsym, because profilers reach CUPTI through it, and Python HIP.
 #include "agent.h"
 
 #include <dlfcn.h>
@@ -27,17 +27,31 @@ __attribute__((disable_tail_calls, noinline)) void *wg_dlsym(void *handle, const
     return symbol;
 }
 
+// No strncmp: a sanitizer calls dlsym to find that very function.
+static bool starts_with(const char *text, const char *prefix) {
+    while (*prefix && *text == *prefix)
+        text++, prefix++;
+    return !*prefix;
+}
+
+static bool is_ours(void *symbol) {
+    Dl_info found, self;
+    return dladdr(symbol, &found) && dladdr(&wg_session, &self) && found.dli_fbase == self.dli_fbase;
+}
+
 WG_EXPORT void *dlsym(void *handle, const char *name) {
     static dlsym_function *next;
     if (!WG_LOAD(next))
         WG_STORE(next, (dlsym_function *)wg_dlsym(RTLD_NEXT, "dlsym"));
-    // No strncmp: a sanitizer calls us to find that very function.
-    if (name[0] == 'c' && name[1] == 'u' && name[2] == 'p' && name[3] == 't' && name[4] == 'i') {
-        if (handle != RTLD_NEXT) {
-            void *symbol = wg_cupti_symbol(handle, name);
-            if (symbol)
-                return symbol;
-        }
+    bool cupti = starts_with(name, "cupti"), roctx = starts_with(name, "roctx");
+    void *found = handle != RTLD_NEXT && (cupti || roctx || starts_with(name, "hip")) ? wg_dlsym(handle, name) : NULL;
+    if (found && is_ours(found)) {
+        // A program that probes for a library must not find us in its place.
+        if (wg_linked_symbol(cupti ? "libcupti" : roctx ? "libroctx" : "libamdhip64", name, __builtin_return_address(0)))
+            return found;
+        name = "(a library that is not loaded)";
+    } else if (found && handle != RTLD_DEFAULT) {
+        return cupti ? wg_cupti_symbol(name, found) : wg_amd_symbol(name, found);
     }
     // A tail call keeps the caller's return address, and with it the meaning of its handle.
     __attribute__((musttail)) return next(handle, name);
@@ -69,3 +83,24 @@ void *wg_loaded_symbol(const char *prefix, const char *name) {
     void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     return library ? wg_dlsym(library, name) : NULL;
 }
+
+// The library is often local to a Python module, where RTLD_NEXT does not look.
+void *wg_linked_symbol(const char *prefix, const char *name, void *caller) {
+    void *function = wg_dlsym(RTLD_NEXT, name);
+    Dl_info info;
+    void *handle = !function && dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (handle) {
+        function = wg_dlsym(handle, name);
+        dlclose(handle);
+    }
+    dlerror();
+    return function && !is_ours(function) ? function : wg_loaded_symbol(prefix, name);
+}
+
+static int write_library(struct dl_phdr_info *library, size_t size, void *unused) {
+    (void)size, (void)unused;
+    wg_write_text(WG_RECORD_LIBRARY, 0, library->dlpi_name);
+    return 0;
+}
+
+void wg_write_libraries(void) { dl_iterate_phdr(write_library, NULL); }

@@ -88,13 +88,22 @@ func (s *summary) describeProcesses(report *Report, src *source) {
 	for _, gap := range src.Gaps {
 		report.Gaps = append(report.Gaps, Gap{pid(gap.Process), since(gap.Start), gap.Reason})
 	}
+	unloaded := map[int32]*int64{}
+	for _, unload := range src.Unloads {
+		unloaded[unload.CodeObject] = new(since(unload.Start))
+	}
 	for i, c := range src.CodeObjects {
-		if *src.processes.at(c.Process) {
-			report.CodeObjects = append(report.CodeObjects, CodeObject{
-				URI: s.codeURI(&src.CodeObjects[i]), LoadedFrom: c.LoadedFrom, Target: c.Target, Size: c.Size, PID: pid(c.Process),
-				Start: since(c.Start), LoadBase: uint64(c.LoadBase), LoadSize: c.LoadSize, LoadDelta: c.LoadDelta,
-			})
+		if !*src.processes.at(c.Process) {
+			continue
 		}
+		object := CodeObject{
+			URI: s.codeURI(&src.CodeObjects[i]), LoadedFrom: c.LoadedFrom, Target: c.Target, Size: c.Size, PID: pid(c.Process),
+			Start: since(c.Start), End: unloaded[c.ID], LoadBase: uint64(c.LoadBase), LoadSize: c.LoadSize, LoadDelta: c.LoadDelta,
+		}
+		if device := src.Devices.Get(c.Device); device != nil {
+			object.Device = &device.Index
+		}
+		report.CodeObjects = append(report.CodeObjects, object)
 	}
 
 	shortNames := map[string]string{}

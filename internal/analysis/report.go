@@ -137,7 +137,9 @@ type CodeObject struct {
 	Target     string `json:"target"`
 	Size       int64  `json:"size"`
 	PID        int32  `json:"pid"`
+	Device     *int32 `json:"device"` // its index, if the driver says
 	Start      int64  `json:"start_ns"`
+	End        *int64 `json:"end_ns"` // when it was unloaded
 	LoadBase   uint64 `json:"load_base"`
 	LoadSize   int64  `json:"load_size"`
 	LoadDelta  int64  `json:"load_delta"`

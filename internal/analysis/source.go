@@ -86,7 +86,7 @@ func (s *summary) addSource(r *trace.Recorder) {
 		if len(f.Devices) > 0 && !slices.Contains(f.Devices, d.Index) {
 			return nil
 		}
-		totals := get(s.devices, d.UUID)
+		totals := get(s.devices, r.Host+" "+d.UUID)
 		if totals.Name == "" {
 			totals.Device = Device{Device: *d, Host: r.Host}
 		}

@@ -19,7 +19,7 @@ type summary struct {
 	whole    bool
 	sources  []*source
 
-	devices map[string]*deviceTotals // by UUID
+	devices map[string]*deviceTotals // by host and UUID
 	kernels map[string]*kernelTotals // by symbol
 	copies  map[copyName]*copyTotals
 	calls   map[string]*callTotals

@@ -108,7 +108,7 @@ func (v reportView) printHeading(w io.Writer, r *analysis.Report) {
 	case !r.Complete || r.Invalid > 0 || len(r.Unfinished) > 0 && r.UsedGPU:
 		line("No GPU work was recorded, which does not mean that there was none.")
 	case r.UsedGPU:
-		line("The program started CUDA, and no kernel or copy ran on a GPU.")
+		line("The program started a GPU runtime, and no kernel or copy ran on a GPU.")
 	default:
 		line("The program used no GPU. If it should have, 'warpglass doctor' checks the driver.")
 	}

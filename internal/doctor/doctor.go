@@ -71,8 +71,8 @@ func Run() []Check {
 		cupti(search, major, needed),
 		check("nvdisasm", search.Program("nvdisasm"), Absent,
 			"only SASS listings need it; install it with 'conda install -c conda-forge cuda-nvdisasm' or the CUDA toolkit"),
-		check("AMD driver", existing("/dev/kfd"), Absent, "no /dev/kfd; record does not trace AMD GPUs"),
-		check("ROCm runtime", paths(rocmSearch().Installed("libhsa-runtime64", 1)), Absent, "none is needed to inspect AMD code"),
+		check("AMD driver", existing("/dev/kfd"), Absent, "no /dev/kfd; AMD GPUs need the amdgpu driver, and a container '--device /dev/kfd --device /dev/dri'"),
+		check("ROCm runtime", paths(rocmSearch().Installed("libhsa-runtime64", 1)), Absent, "programs bring their own, so none is needed"),
 	)
 }
 

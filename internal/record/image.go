@@ -3,6 +3,7 @@ package record
 import (
 	"strings"
 
+	"github.com/warpglass/warpglass/internal/record/amd"
 	"github.com/warpglass/warpglass/internal/record/cuda"
 	"github.com/warpglass/warpglass/internal/record/events"
 	"github.com/warpglass/warpglass/internal/record/ring"
@@ -16,6 +17,8 @@ type image struct {
 	p    *events.Process
 	ring *ring.Reader
 	cuda *cuda.Decoder
+	amd  *amd.Decoder
+	apis [2][]callee // of each vendor, by the agent's numbers
 
 	arguments   []byte
 	environment map[string]string
@@ -24,12 +27,14 @@ type image struct {
 	libraries   []string
 	refusals    []string // why copies of CUPTI would not do
 
+	hasSDK bool // AMD's, which serves ROCP_TOOL_LIBRARIES
+
 	exitTime, exitStatus int64
 	counted              struct{ dropped, waits, waitTime, invalid int64 }
 }
 
 func newImage(p *events.Process, reader *ring.Reader) *image {
-	return &image{p: p, ring: reader, cuda: cuda.NewDecoder(p), environment: map[string]string{}}
+	return &image{p: p, ring: reader, cuda: cuda.NewDecoder(p), amd: amd.NewDecoder(p), environment: map[string]string{}}
 }
 
 // drain returns how many bytes it consumed.
@@ -52,46 +57,58 @@ func (m *image) drain(dead bool) int {
 	return consumed
 }
 
+// decode hands a record to its reader, if it is long enough for its type.
+func decode[T any](record []byte, read func(*T, []byte)) bool {
+	fixed, rest := ring.As[T](record)
+	if fixed != nil {
+		read(fixed, rest)
+	}
+	return fixed != nil
+}
+
 func (m *image) dispatch(header ring.Header, record []byte) {
 	valid := false
 	switch header.Type {
 	case ring.RecordEnter:
 		enter, _ := ring.As[ring.Enter](record)
-		valid = enter != nil && m.cuda.Enter(enter)
+		valid = enter != nil && m.enter(enter)
 	case ring.RecordReturn:
-		if ret, _ := ring.As[ring.Return](record); ret != nil {
-			m.cuda.Return(ret)
-			valid = true
-		}
+		valid = decode(record, m.leave)
+	case ring.RecordPlacement:
+		valid = decode(record, m.amd.Placement)
 	case ring.RecordCode:
-		if code, bytes := ring.As[ring.Code](record); code != nil {
-			piece := events.CodePiece{Key: code.Key, Address: code.Address, Size: code.Size, Offset: code.Offset, Time: code.Time, Bytes: bytes}
-			if load := m.p.AddCode(header.Thread, piece); load != nil {
-				m.cuda.Loaded(header.Thread, piece.Time, load)
-			}
-			valid = true
-		}
+		valid = decode(record, m.code)
 	case ring.RecordCUDADevice:
-		if device, name := ring.As[ring.CUDADevice](record); device != nil {
-			m.cuda.Device(device, ring.Text(name))
-			valid = true
-		}
+		valid = decode(record, m.cuda.Device)
 	case ring.RecordCUDAFunction:
-		if link, name := ring.As[ring.Link](record); link != nil {
-			m.cuda.Function(link, ring.Text(name))
-			valid = true
-		}
+		valid = decode(record, m.cuda.Function)
 	case ring.RecordCUDANode:
-		if link, _ := ring.As[ring.Link](record); link != nil {
-			m.cuda.Node(link)
-			valid = true
-		}
+		valid = decode(record, m.cuda.Node)
+	case ring.RecordAMDDevice:
+		valid = decode(record, m.amd.Device)
+	case ring.RecordAMDDispatch:
+		valid = decode(record, m.amd.Dispatch)
+	case ring.RecordAMDCopy:
+		valid = decode(record, m.amd.Copy)
+	case ring.RecordAMDDone:
+		valid = decode(record, m.amd.Done)
 	default:
 		event, rest := ring.As[ring.Event](record)
 		valid = event != nil && m.event(header, event.Time, event.Key, rest)
 	}
 	if !valid {
 		m.p.CountInvalid(1)
+	}
+}
+
+func (m *image) code(code *ring.Code, bytes []byte) {
+	thread, time := code.Header.Thread, code.Time
+	switch load := m.p.AddCode(thread, events.CodePiece{Key: code.Key, Address: code.Address, Size: code.Size, Offset: code.Offset, Time: time, Bytes: bytes}); {
+	case load == nil:
+	case load.Base != 0:
+		m.amd.Loaded(load)
+	default:
+		m.cuda.Loaded(thread, time, load)
 	}
 }
 
@@ -109,12 +126,17 @@ func (m *image) event(header ring.Header, time int64, key uint64, rest []byte) b
 		p.Mark(thread, time, ring.Text(rest))
 	case ring.RecordCUDAActivity:
 		return m.cuda.Activity(rest, key != 0)
-	case ring.RecordName:
+	case ring.RecordAPI:
+		return m.nameAPI(uint16(key), uint16(key>>16), events.Text(ring.Text(rest)))
+	case ring.RecordCUDAName:
 		m.cuda.Name(key, ring.Text(rest))
 	case ring.RecordDelivered:
 		p.Delivered(min(int64(key), time))
 	case ring.RecordUnload:
-		m.cuda.Unloaded(p.Unload(key))
+		if load := p.Unload(key, time); load != nil {
+			m.cuda.Unloaded(load)
+			m.amd.Unloaded(load)
+		}
 	case ring.RecordThread:
 		p.NameThread(int32(key), time, events.Text(ring.Text(rest)))
 	case ring.RecordLost:
@@ -127,6 +149,7 @@ func (m *image) event(header ring.Header, time int64, key uint64, rest []byte) b
 		}
 	case ring.RecordExit:
 		m.exitTime, m.exitStatus = time, int64(key&0xff)
+		p.Exiting()
 	case ring.RecordArguments, ring.RecordVariable, ring.RecordLibrary:
 		m.describe(header.Type, key, rest)
 	case ring.RecordCUPTIRequest:

@@ -69,6 +69,6 @@ func TestRandomRecords(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	f.Add([]byte{ring.RecordName, 5, 1, 0, 1, 0, 'k', ring.RecordPush, 5, 1, 0, 0, 0, 'a', ring.RecordPop, 4, 2, 0, 0, 0})
+	f.Add([]byte{ring.RecordCUDAName, 5, 1, 0, 1, 0, 'k', ring.RecordPush, 5, 1, 0, 0, 0, 'a', ring.RecordPop, 4, 2, 0, 0, 0})
 	f.Fuzz(decodeAnything)
 }

@@ -2,8 +2,10 @@ package record
 
 import (
 	"cmp"
+	"math"
 	"strings"
 
+	"github.com/warpglass/warpglass/internal/record/amd"
 	"github.com/warpglass/warpglass/internal/record/cuda"
 	"github.com/warpglass/warpglass/internal/record/ring"
 )
@@ -13,18 +15,27 @@ const untraced = "its GPU work was not traced: "
 // findCUPTI answers an agent that the driver has just started.
 func (m *image) findCUPTI(driverVersion uint64) {
 	m.p.UsesGPU()
-	m.p.Runtime("cuda-driver", cuda.Version(driverVersion))
+	m.p.Runtime("cuda-driver", cuda.Version(driverVersion), 0)
 	search := cuda.Search{Getenv: func(name string) string { return m.environment[name] }, Loaded: m.libraries}
 	paths, refused := search.CUPTI(int(driverVersion / 1000))
 	m.ring.Answer(paths)
 	m.libraries, m.refusals = nil, refused
 }
 
-func (m *image) runtime(name string, version uint64) {
-	if name == "cupti" {
-		m.p.Runtime(name, cuda.CUPTIVersion(version))
-	} else {
-		m.p.Runtime(name, cuda.Version(version))
+func (m *image) runtime(name string, key uint64) {
+	switch version, instance := key&math.MaxUint32, int32(key>>32); name {
+	case "cupti":
+		m.p.Runtime(name, cuda.CUPTIVersion(version), 0)
+	case "cuda-runtime":
+		m.p.Runtime(name, cuda.Version(version), 0)
+	case "hsa-tool":
+		m.p.UsesGPU()
+		m.amd.Started(m.libraries)
+		m.libraries = nil
+	case "rocprofiler-sdk":
+		m.hasSDK = true
+	default:
+		m.p.Runtime(name, amd.Version(version), instance)
 	}
 }
 
@@ -54,9 +65,15 @@ func (m *image) problem(time int64, problem uint64, details string) bool {
 		reason = untraced + "the driver did not start the agent, because CUDA_INJECTION64_PATH was cleared or names another tool"
 	case ring.ProblemNoAnswer:
 		reason = untraced + "the recorder was stopped when the driver started"
-	case ring.ProblemAMD:
+	case ring.ProblemNoThread:
+		reason = untraced + "no thread could be started to collect it"
+	case ring.ProblemUnknownTable:
+		reason = details + " is unknown to this release of warpglass, so what goes through it was not traced"
+	case ring.ProblemHSANotOffered:
 		time = 0
-		reason = "it loaded AMD's GPU runtime, which warpglass does not trace"
+		reason = untraced + "the HSA runtime did not start the agent, as happens when HSA_TOOLS_LIB is cleared"
+	case ring.ProblemHSAFailed:
+		reason = "some of its GPU work was not traced: " + details
 	default:
 		return false
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/warpglass/warpglass/internal/record/amd"
 	"github.com/warpglass/warpglass/internal/record/events"
 	"github.com/warpglass/warpglass/trace"
 )
@@ -46,8 +47,12 @@ func Run(options Options) (*Result, error) {
 		listener.close()
 		return nil, fmt.Errorf("cannot write the trace: %w", err)
 	}
+	tools, refused := amd.UsableTools(os.Getenv(amd.ToolsVariable))
+	for _, why := range refused {
+		options.Warn(why)
+	}
 	start := clock()
-	program, err := launch(path, options.Command, environment(agent, listener.session(options)))
+	program, err := launch(path, options.Command, environment(agent, listener.session(options), tools))
 	if err != nil {
 		listener.close()
 		out.Close(trace.Status{})
@@ -74,6 +79,9 @@ func Run(options Options) (*Result, error) {
 		ended <- state.Sys().(syscall.WaitStatus)
 	}()
 	status := r.run(ended, signals.late)
+	if len(tools) > 0 && !r.hasSDK {
+		options.Warn(fmt.Sprintf("%s names %s, but the program started no rocprofiler-sdk to load it", amd.ToolsVariable, strings.Join(tools, " and ")))
+	}
 	return &Result{Dir: dir, Status: status, WriteErr: out.Close(r.recording.Status(anchor()))}, nil
 }
 
@@ -136,7 +144,7 @@ func startError(command string, err error) error {
 }
 
 // environment is ours with the agent added. Another tool's injection stays, and that tool wins.
-func environment(agent, session string) []string {
+func environment(agent, session string, tools []string) []string {
 	env := os.Environ()
 	set := func(name, value string) {
 		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }), name+"="+value)
@@ -144,6 +152,13 @@ func environment(agent, session string) []string {
 	set("WARPGLASS_SESSION", session)
 	if preload := os.Getenv("LD_PRELOAD"); !strings.Contains(preload, agent) {
 		set("LD_PRELOAD", strings.TrimPrefix(preload+":"+agent, ":"))
+	}
+	// We come first, so that the other tools build on our queues instead of replacing them.
+	if others := os.Getenv("HSA_TOOLS_LIB"); !strings.Contains(others, agent) {
+		set("HSA_TOOLS_LIB", strings.TrimSpace(agent+" "+others))
+	}
+	if os.Getenv(amd.ToolsVariable) != "" {
+		set(amd.ToolsVariable, strings.Join(tools, ":"))
 	}
 	for _, name := range []string{"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"} {
 		if os.Getenv(name) == "" {

@@ -37,6 +37,7 @@ type recorder struct {
 	processes map[int32]*process
 	root      *process
 	attached  bool // some agent has
+	hasSDK    bool // some process had AMD's
 }
 
 type process struct {
@@ -164,6 +165,7 @@ func (r *recorder) drain() (consumed int) {
 func (r *recorder) drainLast(p *process) {
 	if r.recording.Now = clock(); p.image != nil {
 		p.image.drain(true)
+		r.hasSDK = r.hasSDK || p.image.hasSDK
 	}
 }
 

@@ -2,6 +2,7 @@
 //
 // The NVIDIA rig replays captures from an H100 through stand-ins for the driver and CUPTI.
 // capture.sh makes the captures again.
+// The AMD rig runs AMD's real runtimes over a simulated kernel driver.
 package testgpu
 
 import (

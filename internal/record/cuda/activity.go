@@ -71,7 +71,7 @@ func (d *Decoder) Activity(record []byte, forced bool) bool {
 	case _CUPTI_ACTIVITY_KIND_MEMORY2:
 		if a, _ := ring.As[memoryActivity](record); a != nil {
 			d.allocation(trace.Allocation{
-				Start: int64(a.Timestamp), Correlation: d.unwrap(a.CorrelationId), Address: int64(a.Address), Bytes: int64(a.Bytes),
+				Start: int64(a.Timestamp), Correlation: d.correlations.Widen(a.CorrelationId), Address: int64(a.Address), Bytes: int64(a.Bytes),
 				Device: d.device(a.DeviceId), Memory: memoryKind(a.MemoryKind),
 			}, a.MemoryOperationType == _CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE)
 			return true
@@ -81,7 +81,7 @@ func (d *Decoder) Activity(record []byte, forced bool) bool {
 }
 
 func (d *Decoder) kernel(a *kernelActivity, forced bool) bool {
-	correlation := d.unwrap(a.CorrelationId)
+	correlation := d.correlations.Widen(a.CorrelationId)
 	origin := d.p.Answer(correlation)
 	symbol := d.symbols[a.Name]
 	if symbol == nil {
@@ -112,7 +112,7 @@ func (d *Decoder) kernel(a *kernelActivity, forced bool) bool {
 
 // copy completes a row with the fields that all copies and fills have.
 func (d *Decoder) copy(a *copyActivity, forced bool, row trace.Copy) {
-	row.Correlation = d.unwrap(a.CorrelationId)
+	row.Correlation = d.correlations.Widen(a.CorrelationId)
 	origin := d.p.Answer(row.Correlation)
 	if forced && a.End == 0 {
 		d.p.Abandon(row.Correlation, int32(a.StreamId), row.Direction.String())

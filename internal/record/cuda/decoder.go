@@ -3,7 +3,6 @@ package cuda
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/warpglass/warpglass/internal/record/events"
 	"github.com/warpglass/warpglass/internal/record/ring"
@@ -14,12 +13,10 @@ import (
 type Decoder struct {
 	p *events.Process
 
-	correlation int64 // the latest, without CUPTI's wrap at 32 bits
-	symbols     map[uint64]*events.Symbol
-	byName      map[string]*events.Symbol
-	apis        []*events.API // by the agent's key
-	kinds       []uint16
-	devices     map[uint32]int32
+	correlations events.Correlations
+	symbols      map[uint64]*events.Symbol
+	byName       map[string]*events.Symbol
+	devices      map[uint32]int32
 
 	// A launch names a function, which is in a module, which is one of the loads.
 	functions map[uint64]*events.Function
@@ -43,15 +40,7 @@ func NewDecoder(p *events.Process) *Decoder {
 	}
 }
 
-// unwrap widens a correlation id to the value nearest the latest one.
-func (d *Decoder) unwrap(correlation uint32) int64 {
-	if d.correlation == 0 {
-		return int64(correlation)
-	}
-	return d.correlation + int64(int32(correlation-uint32(d.correlation)))
-}
-
-// Name learns the name of an API function or a kernel.
+// Name learns the name of a kernel.
 func (d *Decoder) Name(key uint64, name []byte) { d.symbols[key] = d.symbol(name) }
 
 func (d *Decoder) symbol(name []byte) *events.Symbol {
@@ -63,58 +52,21 @@ func (d *Decoder) symbol(name []byte) *events.Symbol {
 	return symbol
 }
 
-var callKinds = [...]trace.CallKind{
-	ring.CallOther:       trace.OtherCall,
-	ring.CallLaunch:      trace.LaunchCall,
-	ring.CallGraphLaunch: trace.GraphLaunchCall,
-	ring.CallCopy:        trace.CopyCall,
-	ring.CallFill:        trace.FillCall,
-	ring.CallAllocate:    trace.AllocateCall,
-	ring.CallFree:        trace.FreeCall,
-	ring.CallMap:         trace.AllocateCall,
-	ring.CallUnmap:       trace.FreeCall,
-	ring.CallSynchronize: trace.SynchronizeCall,
-	ring.CallEventRecord: trace.EventRecordCall,
-	ring.CallStreamWait:  trace.StreamWaitCall,
-	ring.CallLoad:        trace.LoadCall,
-	ring.CallAddNode:     trace.OtherCall,
+// Enter decodes the start of a call.
+func (d *Decoder) Enter(enter *ring.Enter, api *events.API) {
+	d.p.Enter(enter.Header.Thread, enter.Time, api, d.correlations.Begin(enter.Correlation))
 }
 
-// abiSuffix is what the headers' macros add to the name that a programmer writes.
-var abiSuffix = regexp.MustCompile(`(_v\d+|_pt[sd][sz])+$`)
-
-// Enter decodes the start of a call, and says whether it made sense.
-func (d *Decoder) Enter(enter *ring.Enter) bool {
-	key, kind := int(enter.API), enter.Kind
-	if key >= len(d.apis) || d.apis[key] == nil {
-		name := d.symbols[uint64(key)]
-		if name == nil || int(kind) >= len(callKinds) {
-			return false
-		}
-		if missing := key + 1 - len(d.apis); missing > 0 {
-			d.apis, d.kinds = append(d.apis, make([]*events.API, missing)...), append(d.kinds, make([]uint16, missing)...)
-		}
-		d.apis[key], d.kinds[key] = d.p.API(abiSuffix.ReplaceAllString(name.Name, ""), callKinds[kind]), kind
-	}
-	correlation := d.unwrap(enter.Correlation)
-	d.correlation = max(d.correlation, correlation)
-	d.p.Enter(enter.Header.Thread, enter.Time, d.apis[key], correlation)
-	return true
-}
-
-// Return decodes the end of a call.
-func (d *Decoder) Return(ret *ring.Return) {
-	key, thread := int(ret.API), ret.Header.Thread
-	if key >= len(d.apis) || d.apis[key] == nil {
-		return
-	}
+// Return decodes the end of a call of the agent's kind.
+func (d *Decoder) Return(ret *ring.Return, api *events.API, kind uint16) {
+	thread := ret.Header.Thread
 	outcome := events.Outcome{Time: ret.Time, Result: ret.Result, Stream: int32(ret.Stream)}
 	var since sinceLastCall
-	if len(d.threads) > 0 && d.threads[thread] != nil && d.kinds[key] != ring.CallOther {
+	if len(d.threads) > 0 && d.threads[thread] != nil && kind != ring.CallOther {
 		since = *d.threads[thread]
 		delete(d.threads, thread)
 	}
-	switch kind := d.kinds[key]; kind {
+	switch kind {
 	case ring.CallLaunch, ring.CallAddNode:
 		outcome.Function = d.functions[ret.Handle]
 		if since.node != 0 {
@@ -129,11 +81,11 @@ func (d *Decoder) Return(ret *ring.Return) {
 		if call := d.p.OpenCall(thread); call != nil && ret.Result == 0 {
 			d.allocation(trace.Allocation{
 				Start: ret.Time, Correlation: call.Correlation, Address: int64(ret.Handle), Bytes: int64(ret.Bytes),
-				Device: d.device(ret.Device), Memory: trace.DeviceMemory,
+				Device: d.device(uint32(ret.Device)), Memory: trace.DeviceMemory,
 			}, kind == ring.CallUnmap)
 		}
 	}
-	d.p.Return(thread, d.apis[key], outcome)
+	d.p.Return(thread, api, outcome)
 }
 
 func (d *Decoder) allocation(change trace.Allocation, freed bool) {
@@ -174,7 +126,7 @@ func (d *Decoder) claim(module uint64, load *events.Load) {
 
 // Function learns which module a launched function is in. CUPTI does not say which load a module is.
 func (d *Decoder) Function(link *ring.Link, name []byte) {
-	symbol := d.symbol(name)
+	symbol := d.symbol(ring.Text(name))
 	if d.modules[link.To] == nil {
 		lazyLoad := d.p.Now + 1e9
 		if since := d.threads[link.Header.Thread]; since != nil && since.load != nil {
@@ -186,7 +138,7 @@ func (d *Decoder) Function(link *ring.Link, name []byte) {
 }
 
 // Node learns of a graph node, which is a clone or is made by the call that its thread is in.
-func (d *Decoder) Node(link *ring.Link) {
+func (d *Decoder) Node(link *ring.Link, _ []byte) {
 	if link.To != 0 {
 		if function := d.nodes.Get(link.To); function != nil {
 			d.nodes.Put(link.From, function)
@@ -203,7 +155,7 @@ func (d *Decoder) Device(device *ring.CUDADevice, name []byte) {
 	d.devices[uint32(device.Ordinal)] = d.p.Device(trace.Device{
 		Index:  device.Ordinal,
 		UUID:   fmt.Sprintf("GPU-%x-%x-%x-%x-%x", uuid[:4], uuid[4:6], uuid[6:8], uuid[8:10], uuid[10:]),
-		Name:   events.Text(name),
+		Name:   events.Text(ring.Text(name)),
 		Target: fmt.Sprintf("sm_%d%d", limit[_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR], limit[_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR]),
 		Memory: int64(device.Memory),
 		// Clocks are in kilohertz and the bus is in bits, and memory moves data twice a cycle.

@@ -23,6 +23,26 @@ type Outcome struct {
 	Stream   int32
 	Event    int64
 	Function *Function // that it launched
+	// Announced means that each piece of its work is made known with [Process.Queue], so the call promises none.
+	Announced bool
+}
+
+// Correlations widens the 32-bit ids that link calls to their work, which wrap within hours.
+type Correlations struct{ latest int64 }
+
+// Widen gives the id nearest the latest one.
+func (c *Correlations) Widen(id uint32) int64 {
+	if c.latest == 0 {
+		return int64(id)
+	}
+	return c.latest + int64(int32(id-uint32(c.latest)))
+}
+
+// Begin is Widen for a call that begins.
+func (c *Correlations) Begin(id uint32) int64 {
+	wide := c.Widen(id)
+	c.latest = max(c.latest, wide)
+	return wide
 }
 
 // Enter records the start of a call.

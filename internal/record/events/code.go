@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,11 +14,19 @@ import (
 type Load struct {
 	// Claimed is set once the load is known to be a certain module of the driver's.
 	Claimed bool
+	Placement
 
 	id       int32
 	code     *code
 	start    int64
 	unloaded bool
+}
+
+// Placement is where a loader put a code object, and what it calls its source.
+type Placement struct {
+	URI               string
+	Device            int32
+	Base, Size, Delta int64
 }
 
 // Function is a kernel as a launch names it.
@@ -30,8 +39,9 @@ type loads struct {
 	byKey    map[uint64]*Load
 	bySymbol map[uint64][]*Load // oldest first
 	// The code object that each thread is sending.
-	arriving  map[int32][]byte
-	functions map[functionKey]int32
+	arriving   map[int32][]byte
+	placements map[int32]Placement
+	functions  map[functionKey]int32
 }
 
 type functionKey struct {
@@ -50,7 +60,7 @@ type Symbol struct {
 func NewSymbol(name []byte) *Symbol { return &Symbol{Text(name), xxh3.Hash(name)} }
 
 func newLoads() loads {
-	return loads{map[uint64]*Load{}, map[uint64][]*Load{}, map[int32][]byte{}, map[functionKey]int32{}}
+	return loads{map[uint64]*Load{}, map[uint64][]*Load{}, map[int32][]byte{}, map[int32]Placement{}, map[functionKey]int32{}}
 }
 
 // CodePiece is part of a code object that is being loaded.
@@ -59,6 +69,9 @@ type CodePiece struct {
 	Time                       int64
 	Bytes                      []byte // may run on into padding
 }
+
+// Place says where the code object that a thread sends next was put.
+func (p *Process) Place(thread int32, placement Placement) { p.loads.placements[thread] = placement }
 
 // AddCode collects the pieces of a code object. With the last one it saves the object and returns its load.
 func (p *Process) AddCode(thread int32, piece CodePiece) *Load {
@@ -86,26 +99,36 @@ func (p *Process) AddCode(thread int32, piece CodePiece) *Load {
 		p.code[hash] = inspect(image)
 	}
 	p.last.load++
-	load := &Load{id: p.last.load, code: p.code[hash], start: piece.Time}
+	load := &Load{id: p.last.load, code: p.code[hash], start: piece.Time, Placement: p.loads.placements[thread]}
+	delete(p.loads.placements, thread)
 	p.loads.byKey[piece.Key] = load
-	for symbol := range load.code.kernels {
-		p.loads.bySymbol[symbol] = append(p.loads.bySymbol[symbol], load)
+	if load.Base == 0 { // otherwise its kernels are found by address
+		for symbol := range load.code.kernels {
+			p.loads.bySymbol[symbol] = append(p.loads.bySymbol[symbol], load)
+		}
 	}
 	p.out.CodeObjects.Append(trace.CodeObject{
 		ID: load.id, Process: p.row.ID, Start: piece.Time, Hash: hash, Size: int64(len(image)), Target: load.code.target,
-		LoadedFrom: fmt.Sprintf("memory://%d#offset=%#x&size=%d", p.row.PID, piece.Address, len(image)),
+		LoadedFrom: cmp.Or(load.URI, fmt.Sprintf("memory://%d#offset=%#x&size=%d", p.row.PID, piece.Address, len(image))),
+		Device:     load.Device, LoadBase: load.Base, LoadSize: load.Size, LoadDelta: load.Delta,
 	})
 	return load
 }
 
 // Unload notes that the code object with this key is gone.
-func (p *Process) Unload(key uint64) *Load {
+func (p *Process) Unload(key uint64, time int64) *Load {
 	load := p.loads.byKey[key]
 	if load != nil {
 		load.unloaded = true
 		delete(p.loads.byKey, key)
+		p.out.Unloads.Append(trace.Unload{CodeObject: load.id, Start: time})
 	}
 	return load
+}
+
+// KernelAt finds the kernel whose descriptor the loader put at an address, or returns nil.
+func (l *Load) KernelAt(address int64) *Descriptor {
+	return l.code.descriptors[uint64(address-l.Delta)]
 }
 
 // Unclaimed finds the load behind a module that is first seen when one of its kernels is launched.

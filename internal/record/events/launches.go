@@ -2,7 +2,6 @@ package events
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/warpglass/warpglass/trace"
@@ -56,8 +55,8 @@ type launches struct {
 	hint       int      // where the last answer was found
 	kept       int      // by the last clean-up
 	latestWork int64
-	delivered  int64                       // all work queued before this time has been reported
-	abandoned  map[int32]*trace.Unfinished // by stream
+	delivered  int64 // all work queued before this time has been reported
+	abandoned  byStream
 }
 
 func (p *Process) addLaunch(l launch) {
@@ -121,39 +120,14 @@ func (ls *launches) returned(call *Call, outcome Outcome) {
 		return
 	}
 	l.time, l.stream, l.function = outcome.Time, outcome.Stream, outcome.Function
+	if outcome.Announced {
+		l.work, l.answered = noWork, true
+		return
+	}
 	l.queued = outcome.Result == 0 && !call.Captured && l.work != memoryChange
 	if l.queued {
 		ls.latestWork = max(ls.latestWork, call.start)
 	}
-}
-
-// unfinished gives the oldest launch on each stream that was not seen to finish.
-func (ls *launches) unfinished() []trace.Unfinished {
-	streams := map[int32]*trace.Unfinished{}
-	for stream, abandoned := range ls.abandoned {
-		streams[stream] = new(*abandoned)
-	}
-	for i := range ls.list {
-		if l := &ls.list[i]; l.queued && !l.answered && l.time >= ls.delivered && (l.work == oneKernel || l.work == anyWork) {
-			name := l.api.name
-			if l.function != nil && l.function.Symbol != "" {
-				name = l.function.Symbol
-			}
-			countUnfinished(streams, l, l.stream, name)
-		}
-	}
-	var list []trace.Unfinished
-	for _, stream := range slices.Sorted(maps.Keys(streams)) {
-		list = append(list, *streams[stream])
-	}
-	return list
-}
-
-func countUnfinished(streams map[int32]*trace.Unfinished, l *launch, stream int32, name string) {
-	if streams[stream] == nil {
-		streams[stream] = &trace.Unfinished{Thread: l.thread, Kind: trace.UnfinishedKernel, Name: name, Start: l.time, Stream: stream}
-	}
-	streams[stream].Count++
 }
 
 // Delivered notes that all work queued before this time has been reported.
@@ -175,16 +149,15 @@ func (p *Process) Answer(correlation int64) Origin {
 	return Origin{l.api.id, l.scope, l.function}
 }
 
-// Abandon records a kernel or copy that was still running when the tracer had to let go of it.
-func (p *Process) Abandon(correlation int64, stream int32, name string) {
-	l := p.launches.find(correlation)
-	if l == nil {
-		l = &launch{time: p.Now}
+// OriginOn says where work that a thread is queueing now comes from, in a recorded call or outside one.
+func (p *Process) OriginOn(thread int32, correlation int64) Origin {
+	if origin := p.Answer(correlation); origin.API != 0 {
+		return origin
 	}
-	if p.launches.abandoned == nil {
-		p.launches.abandoned = map[int32]*trace.Unfinished{}
+	if call := p.OpenCall(thread); call != nil {
+		return Origin{API: call.api.id, Scope: call.scope}
 	}
-	countUnfinished(p.launches.abandoned, l, stream, name)
+	return Origin{Scope: p.callScope(p.thread(thread))}
 }
 
 // Kernel records a kernel, unless its times are impossible.

@@ -26,7 +26,9 @@ type image struct {
 	started        map[uint64]startedRange
 	launches       launches
 	loads          loads
+	pending        map[uint64]Pending
 	dropped        bool
+	flushed        bool // on its way out
 }
 
 type thread struct {
@@ -47,7 +49,7 @@ func (r *Recording) NewProcess(pid, parent int32, start int64) *Process {
 }
 
 func newImage() image {
-	return image{threads: map[int32]*thread{}, started: map[uint64]startedRange{}, loads: newLoads()}
+	return image{threads: map[int32]*thread{}, started: map[uint64]startedRange{}, loads: newLoads(), pending: map[uint64]Pending{}}
 }
 
 // PID gives the process's id in the operating system.
@@ -65,8 +67,8 @@ func (p *Process) UsesGPU() { p.active, p.row.UsedGPU = true, true }
 func (p *Process) Active() bool { return p.active }
 
 // Runtime records the version of a vendor's library.
-func (p *Process) Runtime(name, version string) {
-	p.out.Runtimes.Append(trace.Runtime{Process: p.row.ID, Name: name, Version: version})
+func (p *Process) Runtime(name, version string, instance int32) {
+	p.out.Runtimes.Append(trace.Runtime{Process: p.row.ID, Name: name, Version: version, Instance: instance})
 }
 
 // Gap marks the time from which some of the process's work is missing.
@@ -132,6 +134,9 @@ func (p *Process) plausible(start, end int64) bool {
 	return true
 }
 
+// Exiting notes that the process has reported all the work that finished before it left.
+func (p *Process) Exiting() { p.flushed = true }
+
 // Exec ends what the process had open, as it becomes another program.
 func (p *Process) Exec(time int64) {
 	p.LeaveMain(time)
@@ -158,7 +163,7 @@ func (p *Process) End(time int64, ending trace.Ending, status int32, lacking str
 // settle keeps what was unfinished, and gives the reason for a gap if GPU work is unaccounted for.
 func (p *Process) settle(time int64, reason string) {
 	p.forgetLaunches(0)
-	if reason != "" && p.launches.latestWork > p.launches.delivered {
+	if reason != "" && (p.launches.latestWork > p.launches.delivered || len(p.pending) > 0 && !p.flushed) {
 		p.Gap(cmp.Or(p.launches.delivered, p.row.Start), reason)
 	}
 	p.totals.Unfinished = p.appendUnfinished(p.totals.Unfinished, time)
@@ -177,7 +182,7 @@ func (p *Process) appendUnfinished(list []trace.Unfinished, now int64) []trace.U
 		name, _, _ := strings.Cut(r.scope.label, "\x00")
 		return add(trace.Unfinished{Thread: thread, Kind: trace.UnfinishedRange, Name: Text(name), Start: r.start})
 	}
-	for _, u := range p.launches.unfinished() {
+	for _, u := range p.unfinishedWork() {
 		add(u)
 	}
 	for _, t := range p.threads {

@@ -84,6 +84,9 @@ type API struct {
 	kind trace.CallKind
 }
 
+// Name gives the function's name.
+func (a *API) Name() string { return a.name }
+
 // API gives the function with this name.
 func (r *Recording) API(name string, kind trace.CallKind) *API {
 	id := r.apis[name]

@@ -5,61 +5,126 @@ package ring
 // The agent's ring.h describes these.
 
 const (
-	AnswerSize          = 8192
-	CallOther           = 0
-	CallLaunch          = 1
-	CallGraphLaunch     = 2
-	CallCopy            = 3
-	CallFill            = 4
-	CallAllocate        = 5
-	CallFree            = 6
-	CallMap             = 7
-	CallUnmap           = 8
-	CallSynchronize     = 9
-	CallEventRecord     = 10
-	CallStreamWait      = 11
-	CallLoad            = 12
-	CallAddNode         = 13
-	ControlSize         = 16384
-	MaxRecord           = 65528
-	MaxCapacity         = 16777216
-	MinCapacity         = 262144
-	ProblemCUPTIRefused = 0
-	ProblemNoCUPTI      = 1
-	ProblemCUPTIFailed  = 2
-	ProblemOwnProfiler  = 3
-	ProblemNotInjected  = 4
-	ProblemNoAnswer     = 5
-	ProblemAMD          = 6
-	Protocol            = 1
-	RecordBusy          = 0
-	RecordArguments     = 1
-	RecordVariable      = 2
-	RecordThread        = 3
-	RecordLost          = 4
-	RecordMain          = 5
-	RecordExit          = 6
-	RecordProblem       = 7
-	RecordName          = 8
-	RecordRuntime       = 9
-	RecordPush          = 10
-	RecordPop           = 11
-	RecordStart         = 12
-	RecordEnd           = 13
-	RecordMark          = 14
-	RecordEnter         = 15
-	RecordReturn        = 16
-	RecordDelivered     = 17
-	RecordCode          = 18
-	RecordUnload        = 19
-	RecordLibrary       = 20
-	RecordCUPTIRequest  = 21
-	RecordCUDADevice    = 22
-	RecordCUDAFunction  = 23
-	RecordCUDANode      = 24
-	RecordCUDAActivity  = 25
-	TokenSize           = 32
+	AnswerSize           = 8192
+	CallOther            = 0
+	CallLaunch           = 1
+	CallGraphLaunch      = 2
+	CallCopy             = 3
+	CallFill             = 4
+	CallAllocate         = 5
+	CallFree             = 6
+	CallMap              = 7
+	CallUnmap            = 8
+	CallSynchronize      = 9
+	CallEventRecord      = 10
+	CallStreamWait       = 11
+	CallLoad             = 12
+	CallAddNode          = 13
+	ControlSize          = 16384
+	FirstAMDAPI          = 32768
+	MaxRecord            = 65528
+	MaxCapacity          = 16777216
+	MinCapacity          = 262144
+	ProblemCUPTIRefused  = 0
+	ProblemNoCUPTI       = 1
+	ProblemCUPTIFailed   = 2
+	ProblemOwnProfiler   = 3
+	ProblemNotInjected   = 4
+	ProblemNoAnswer      = 5
+	ProblemNoThread      = 6
+	ProblemUnknownTable  = 7
+	ProblemHSANotOffered = 8
+	ProblemHSAFailed     = 9
+	Protocol             = 1
+	RecordBusy           = 0
+	RecordArguments      = 1
+	RecordVariable       = 2
+	RecordThread         = 3
+	RecordLost           = 4
+	RecordMain           = 5
+	RecordExit           = 6
+	RecordProblem        = 7
+	RecordAPI            = 8
+	RecordRuntime        = 9
+	RecordPush           = 10
+	RecordPop            = 11
+	RecordStart          = 12
+	RecordEnd            = 13
+	RecordMark           = 14
+	RecordEnter          = 15
+	RecordReturn         = 16
+	RecordDelivered      = 17
+	RecordPlacement      = 18
+	RecordCode           = 19
+	RecordUnload         = 20
+	RecordLibrary        = 21
+	RecordCUPTIRequest   = 22
+	RecordCUDAName       = 23
+	RecordCUDADevice     = 24
+	RecordCUDAFunction   = 25
+	RecordCUDANode       = 26
+	RecordCUDAActivity   = 27
+	RecordAMDDevice      = 28
+	RecordAMDDispatch    = 29
+	RecordAMDCopy        = 30
+	RecordAMDDone        = 31
+	TokenSize            = 32
 )
+
+type AMDCopy struct {
+	Header Header
+	Time   int64
+	Work   uint64
+	Origin AMDOrigin
+	Bytes  uint64
+	From   int32
+	To     int32
+}
+
+type AMDDevice struct {
+	Header        Header
+	Memory        uint64
+	Ordinal       int32
+	Domain        uint32
+	BusAddress    uint32
+	Units         uint32
+	WavesPerUnit  uint32
+	WaveSize      uint32
+	WorkgroupSize uint32
+	Megahertz     uint32
+	Caches        [4]uint32
+	GroupMemory   uint64
+	Target        [64]uint8
+	Product       [64]uint8
+	UUID          [64]uint8
+}
+
+type AMDDispatch struct {
+	Header       Header
+	Time         int64
+	Work         uint64
+	Origin       AMDOrigin
+	KernelObject uint64
+	Device       int32
+	Items        [3]uint32
+	GroupBytes   uint32
+	PrivateBytes uint32
+	Workgroup    [3]uint16
+}
+
+type AMDDone struct {
+	Header Header
+	Work   uint64
+	Start  int64
+	End    int64
+}
+
+type AMDOrigin struct {
+	Thread      int32
+	Correlation uint32
+	Stream      uint32
+	Graph       uint32
+}
 
 type Code struct {
 	Header  Header
@@ -97,7 +162,6 @@ type Enter struct {
 	Time        int64
 	Correlation uint32
 	API         uint16
-	Kind        uint16
 }
 
 type Event struct {
@@ -126,13 +190,22 @@ type Link struct {
 	To     uint64
 }
 
+type Placement struct {
+	Header Header
+	Base   uint64
+	Size   uint64
+	Delta  int64
+	Device int32
+}
+
 type Return struct {
 	Header Header
 	Time   int64
 	Handle uint64
+	Source uint64
 	Bytes  uint64
 	Result int32
 	Stream uint32
-	Device uint32
+	Device int32
 	API    uint16
 }

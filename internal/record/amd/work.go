@@ -1,0 +1,182 @@
+package amd
+
+import (
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/internal/record/ring"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// launched is what a dispatch's descriptor address stands for.
+type launched struct {
+	name         string
+	function     int32
+	staticShared int32
+	// HIP copies and fills with kernels of its own, as NVIDIA's driver does out of sight.
+	copies, fills bool
+}
+
+var unknownKernel = events.NewSymbol([]byte("(unknown)"))
+
+// kernelAt is asked when the dispatch is queued, as its code object may be gone by the time that it is reported.
+func (d *Decoder) kernelAt(address uint64) *launched {
+	if kernel := d.kernels[address]; kernel != nil {
+		return kernel
+	}
+	descriptor, load := &events.Descriptor{Symbol: unknownKernel}, d.loadAt(address)
+	if load != nil && load.KernelAt(int64(address)) != nil {
+		descriptor = load.KernelAt(int64(address))
+	}
+	name := descriptor.Symbol.Name
+	kernel := &launched{
+		name: name, staticShared: descriptor.Resources.StaticShared,
+		copies: strings.HasPrefix(name, "__amd_rocclr_copy"), fills: strings.HasPrefix(name, "__amd_rocclr_fill"),
+	}
+	if !kernel.copies && !kernel.fills {
+		kernel.function = d.p.Function(descriptor.Symbol, load, descriptor.Resources)
+	}
+	d.kernels[address] = kernel
+	return kernel
+}
+
+// origin fills in the columns that say where work came from.
+func (d *Decoder) origin(o ring.AMDOrigin, device int32) trace.Copy {
+	row := trace.Copy{Device: d.devices[device], Stream: d.streams.of(o.Stream), Graph: d.graphs.of(o.Graph)}
+	if o.Correlation != 0 {
+		row.Correlation = d.correlations.Widen(o.Correlation)
+	}
+	origin := d.p.OriginOn(o.Thread, row.Correlation)
+	row.API, row.Scope = origin.API, origin.Scope
+	return row
+}
+
+// Dispatch decodes a kernel that was queued.
+func (d *Decoder) Dispatch(dispatch *ring.AMDDispatch, _ []byte) {
+	kernel, row := d.kernelAt(dispatch.KernelObject), d.origin(dispatch.Origin, dispatch.Device)
+	pending := events.Pending{Name: kernel.name, Time: dispatch.Time, Thread: dispatch.Origin.Thread, Stream: row.Stream}
+	blocks := func(axis int) int32 {
+		size := uint64(max(dispatch.Workgroup[axis], 1))
+		return int32((uint64(dispatch.Items[axis]) + size - 1) / size)
+	}
+	switch {
+	case kernel.fills:
+		row.Direction, row.Destination = trace.Fill, trace.DeviceMemory
+		pending.Work = d.addPiece(row)
+	case kernel.copies:
+		pending.Work = d.addPiece(row)
+	default:
+		pending.Work = &trace.Kernel{
+			Correlation: row.Correlation, Device: row.Device, Stream: row.Stream, Graph: row.Graph, API: row.API, Scope: row.Scope,
+			Function: kernel.function, GridX: blocks(0), GridY: blocks(1), GridZ: blocks(2),
+			BlockX: int32(dispatch.Workgroup[0]), BlockY: int32(dispatch.Workgroup[1]), BlockZ: int32(dispatch.Workgroup[2]),
+			DynamicShared: max(0, int32(dispatch.GroupBytes)-kernel.staticShared),
+		}
+	}
+	d.p.Queue(dispatch.Work, pending)
+}
+
+// Copy decodes a copy that was given to a DMA engine, which reaches only pinned host memory.
+func (d *Decoder) Copy(c *ring.AMDCopy, _ []byte) {
+	from, to := place{trace.PinnedMemory, 0}, place{trace.PinnedMemory, 0}
+	if c.From >= 0 {
+		from = place{trace.DeviceMemory, d.devices[c.From]}
+	}
+	if c.To >= 0 {
+		to = place{trace.DeviceMemory, d.devices[c.To]}
+	}
+	device := c.From
+	if device < 0 {
+		device = max(c.To, 0)
+	}
+	row := d.origin(c.Origin, device)
+	row.Bytes = int64(c.Bytes)
+	route(&row, from, to)
+	d.p.Queue(c.Work, events.Pending{Name: row.Direction.String(), Time: c.Time, Thread: c.Origin.Thread, Stream: row.Stream, Work: d.addPiece(row)})
+}
+
+// Done decodes the times of a kernel or copy. It ignores those of work whose record was dropped.
+func (d *Decoder) Done(done *ring.AMDDone, _ []byte) {
+	switch work := d.p.Dequeue(done.Work).(type) {
+	case *trace.Kernel:
+		work.Start, work.Duration = done.Start, done.End-done.Start
+		d.p.Kernel(work)
+	case *transfer:
+		if work.finished == 0 {
+			work.row.Start, work.end = done.Start, done.End
+		}
+		work.row.Start, work.end = min(work.row.Start, done.Start), max(work.end, done.End)
+		work.finished++
+		d.settle(work)
+	}
+}
+
+// transfer is one copy or fill as the program asked for it. The runtime may do it in many pieces.
+type transfer struct {
+	row              trace.Copy
+	end              int64
+	pieces, finished int
+	inCall           bool
+}
+
+func (d *Decoder) addPiece(piece trace.Copy) *transfer {
+	t := d.transfers[piece.Correlation]
+	if t == nil {
+		t = new(transfer)
+	}
+	if t.pieces++; t.pieces == 1 || t.row.Direction == trace.UnknownDirection {
+		piece.Start, piece.Bytes = t.row.Start, piece.Bytes+t.row.Bytes
+		t.row = piece
+	} else {
+		t.row.Bytes += piece.Bytes
+	}
+	return t
+}
+
+// endTransferCall completes a transfer with what its call's arguments say, which its pieces cannot.
+func (d *Decoder) endTransferCall(correlation int64, ret *ring.Return, isFill bool) {
+	t := d.transfers[correlation]
+	if t == nil {
+		return
+	}
+	delete(d.transfers, correlation)
+	if t.inCall = false; ret.Bytes != 0 {
+		t.row.Bytes = int64(ret.Bytes)
+	}
+	from, to := d.placeOf(ret.Source), d.placeOf(ret.Handle)
+	switch {
+	case isFill:
+		t.row.Direction, t.row.Source, t.row.Destination = trace.Fill, trace.UnknownMemory, to.kind
+	case ret.Source == 0 && ret.Handle == 0: // they are inside a struct
+	case from.kind != trace.PageableMemory || to.kind != trace.PageableMemory:
+		// Otherwise one side is memory that no recorded call allocated, and only the pieces know better.
+		route(&t.row, from, to)
+	}
+	d.settle(t)
+}
+
+func (d *Decoder) settle(t *transfer) {
+	if !t.inCall && t.pieces > 0 && t.finished == t.pieces {
+		t.row.Duration = t.end - t.row.Start
+		d.p.Copy(&t.row)
+	}
+}
+
+func route(row *trace.Copy, from, to place) {
+	row.Source, row.Destination, row.Peer = from.kind, to.kind, 0
+	onHost := func(p place) bool { return p.kind == trace.PageableMemory || p.kind == trace.PinnedMemory }
+	switch {
+	case onHost(from) && onHost(to):
+		row.Direction = trace.HostToHost
+	case onHost(from):
+		row.Direction = trace.HostToDevice
+	case onHost(to):
+		row.Direction = trace.DeviceToHost
+	case from.device == to.device || from.device == 0 || to.device == 0:
+		row.Direction = trace.DeviceToDevice
+	case row.Device == to.device:
+		row.Direction, row.Peer = trace.PeerToPeer, from.device
+	default:
+		row.Direction, row.Peer = trace.PeerToPeer, to.device
+	}
+}

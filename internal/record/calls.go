@@ -1,0 +1,82 @@
+package record
+
+import (
+	"regexp"
+	"sync"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/internal/record/ring"
+	"github.com/warpglass/warpglass/internal/symbol"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// callee is a function that the agent has named.
+type callee struct {
+	api  *events.API
+	kind uint16 // the agent's, which is finer than the trace's
+}
+
+var callKinds = [...]trace.CallKind{
+	ring.CallOther:       trace.OtherCall,
+	ring.CallLaunch:      trace.LaunchCall,
+	ring.CallGraphLaunch: trace.GraphLaunchCall,
+	ring.CallCopy:        trace.CopyCall,
+	ring.CallFill:        trace.FillCall,
+	ring.CallAllocate:    trace.AllocateCall,
+	ring.CallFree:        trace.FreeCall,
+	ring.CallMap:         trace.AllocateCall,
+	ring.CallUnmap:       trace.FreeCall,
+	ring.CallSynchronize: trace.SynchronizeCall,
+	ring.CallEventRecord: trace.EventRecordCall,
+	ring.CallStreamWait:  trace.StreamWaitCall,
+	ring.CallLoad:        trace.LoadCall,
+	ring.CallAddNode:     trace.OtherCall,
+}
+
+// abiSuffix is what the headers' macros add to the name that a programmer writes.
+var abiSuffix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(_v\d+|_pt[sd][sz]|_spt|R0\d00)+$`) })
+
+func (m *image) nameAPI(number, kind uint16, name string) bool {
+	if int(kind) >= len(callKinds) {
+		return false
+	}
+	apis, i := &m.apis[number/ring.FirstAMDAPI], int(number%ring.FirstAMDAPI)
+	if missing := i + 1 - len(*apis); missing > 0 {
+		*apis = append(*apis, make([]callee, missing)...)
+	}
+	// Two threads can both name it, and an open call is matched by identity.
+	if (*apis)[i].api == nil {
+		(*apis)[i] = callee{m.p.API(abiSuffix().ReplaceAllString(symbol.Family(name), ""), callKinds[kind]), kind}
+	}
+	return true
+}
+
+func (m *image) callee(number uint16) callee {
+	if apis, i := m.apis[number/ring.FirstAMDAPI], int(number%ring.FirstAMDAPI); i < len(apis) {
+		return apis[i]
+	}
+	return callee{}
+}
+
+func (m *image) enter(enter *ring.Enter) bool {
+	switch c := m.callee(enter.API); {
+	case c.api == nil:
+		return false
+	case enter.API >= ring.FirstAMDAPI:
+		m.amd.Enter(enter, c.api, c.kind)
+	default:
+		m.cuda.Enter(enter, c.api)
+	}
+	return true
+}
+
+// leave ignores the end of a call that began before tracing did, such as the one that starts the driver.
+func (m *image) leave(ret *ring.Return, _ []byte) {
+	switch c := m.callee(ret.API); {
+	case c.api == nil:
+	case ret.API >= ring.FirstAMDAPI:
+		m.amd.Return(ret, c.api, c.kind)
+	default:
+		m.cuda.Return(ret, c.api, c.kind)
+	}
+}

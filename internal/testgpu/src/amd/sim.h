@@ -1,0 +1,35 @@
+// A stand-in for the amdkfd kernel driver, preloaded under AMD's real runtimes.
+//
+// It copies memory, keeps time and completes signals, but executes no kernel. Instead a kernel takes the
+// time that its arguments ask for: see struct simulated. SIM_TOPOLOGY names a folder in place of the one in sysfs.
+#pragma once
+
+#define _GNU_SOURCE
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "simulated.h"
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+#pragma GCC visibility push(hidden)
+
+enum { FIRST_GPU_ID = 4242, FIRST_RENDER_MINOR = 128, TICK_NS = 10 };
+
+// sim_files.c
+int sim_memory(void); // one sparse file stands for the device files and for all memory
+bool sim_is_device(int fd);
+
+// sim_driver.c
+int sim_ioctl(unsigned number, void *arguments);
+uint64_t sim_ticks(void);
+void sim_raise_event(uint32_t id);
+// Pinned memory has another address on the GPU than on the host.
+void *sim_host_address(uint64_t address);
+
+// sim_queues.c
+int sim_create_queue(bool is_compute, uint64_t ring, uint64_t size, uint64_t read_index, uint64_t write_index);
+void sim_destroy_queue(int id);
+
+#pragma GCC visibility pop
