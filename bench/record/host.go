@@ -78,14 +78,11 @@ func host() {
 	row("An NVTX push and pop", "at most 2x the clock reads", "%.0f ns in bursts, %.0f ns sustained; two clock reads take %.0f ns",
 		median(bursts), median(sustained), median(clocks))
 
-	var untraced int64
-	must(fmt.Sscan(execute([]string{rig.Path("ranges"), "1"}).stdout, &untraced))
+	untraced := printedPeak(execute([]string{rig.Path("ranges"), "1"}))
 	for _, count := range []int64{10e6, 100e6} {
 		argv, dir := recorded(rig.Path("ranges"), fmt.Sprint(count))
 		run := execute(onTwoCores(argv))
-		var traced int64
-		must(fmt.Sscan(run.stdout, &traced))
-		rate(output.Count(count)+" NVTX ranges", run, inspect(dir, run.at), count+1, ", agent "+output.Bytes((traced-untraced)<<10))
+		rate(output.Count(count)+" NVTX ranges", run, inspect(dir, run.at), count+1, ", agent "+output.Bytes((printedPeak(run)-untraced)<<10))
 	}
 
 	check(rig.BuildReplay())

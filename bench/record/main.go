@@ -2,9 +2,9 @@
 
 // Command record measures what recording costs, beside the peers, and prints a Markdown table.
 //
-//	go build -o warpglass ./cmd/warpglass && go run ./bench/record [-only host,launch,busy,train]
+//	go build -o warpglass ./cmd/warpglass && go run ./bench/record [-only host,amd,launch,busy,train]
 //
-// All but host need an NVIDIA GPU with nvcc and PyTorch.
+// All but host and amd need an NVIDIA GPU with nvcc and PyTorch.
 package main
 
 import (
@@ -33,7 +33,7 @@ var sources embed.FS
 
 var (
 	binary  = flag.String("warpglass", "./warpglass", "the binary to measure")
-	only    = flag.String("only", "host,launch,busy,train", "the groups to run")
+	only    = flag.String("only", "host,amd,launch,busy,train", "the groups to run")
 	repeats = flag.Int("repeats", 3, "how often each GPU group starts its processes anew")
 	rig     *testgpu.Rig
 )
@@ -53,12 +53,12 @@ func main() {
 	check(os.WriteFile(rig.Path("src/train.py"), must(examples.Files.ReadFile("train.py")), 0o666))
 
 	fmt.Println("| Work | Measured | Target |\n|---|---|---|")
-	groups := map[string]func(){"host": host, "launch": emptyLaunches, "busy": busyGPU, "train": training}
+	groups := map[string]func(){"host": host, "amd": simulatedAMD, "launch": emptyLaunches, "busy": busyGPU, "train": training}
 	for name := range strings.SplitSeq(*only, ",") {
 		switch {
 		case groups[name] == nil:
 			log.Fatalf("there is no group %q", name)
-		case name != "host" && doctor.NVIDIAGPUs() == 0:
+		case name != "host" && name != "amd" && doctor.NVIDIAGPUs() == 0:
 			log.Printf("%s needs an NVIDIA GPU", name)
 		default:
 			groups[name]()

@@ -42,6 +42,7 @@ typedef void wg_packet_writer(const void *packets, uint64_t count);
 typedef void wg_packet_handler(const void *packets, uint64_t count, uint64_t index, void *queue, wg_packet_writer *writer);
 
 #define WG_HSA_FUNCTIONS(F)                                                                                   \
+    F(init, void)                                                                                             \
     F(shut_down, void)                                                                                        \
     F(system_get_info, int, void *)                                                                           \
     F(system_get_major_extension_table, uint16_t, uint16_t, size_t, void *)                                   \
@@ -50,6 +51,7 @@ typedef void wg_packet_handler(const void *packets, uint64_t count, uint64_t ind
     F(queue_create, uint64_t, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, void **)                \
     F(queue_destroy, void *)                                                                                  \
     F(signal_create, int64_t, uint32_t, const uint64_t *, uint64_t *)                                         \
+    F(signal_destroy, uint64_t)                                                                               \
     F(executable_freeze, uint64_t, const char *)                                                              \
     F(executable_destroy, uint64_t)                                                                           \
     F(amd_signal_create, int64_t, uint32_t, const uint64_t *, uint64_t, uint64_t *)                           \
@@ -128,7 +130,7 @@ void wg_finish_work(struct wg_work *work, bool ran);
 // The program is about to use this signal for something that we do not time.
 void wg_signal_reused(uint64_t their_signal);
 bool wg_collect_work(void);
-// Collects, shuts the runtime down and, if it then no longer answers, forgets its signals.
-int wg_shut_down_with_work(bool *gone);
+// Collects and shuts the runtime down. If this seems to be its last user, our signals go first.
+int wg_shut_down_with_work(bool last, bool *gone);
 
 #pragma GCC visibility pop

@@ -146,10 +146,19 @@ static bool measure_clock(void) {
     return true;
 }
 
+// It misses a thread that was already waiting in hsa_init when we came, so only the runtime knows for sure.
+static int users;
+
+static int init(void) {
+    int status = wg_hsa.init();
+    WG_ADD(users, status == HSA_STATUS_SUCCESS);
+    return status;
+}
+
 // The runtime resets its table when it shuts down, and offers it again if it is started again.
 static int shut_down(void) {
     bool gone;
-    int status = wg_shut_down_with_work(&gone);
+    int status = wg_shut_down_with_work(WG_ADD(users, -1) <= 0, &gone);
     if (gone) {
         WG_STORE(traced, false);
         WG_STORE(root, NULL);
@@ -169,6 +178,8 @@ static void take(struct table *offer) {
     device_count = 0;
     wg_hsa.iterate_agents(describe_agent, NULL);
     WG_STORE(traced, true);
+    users = 1;
+    WG_HSA_REPLACE(init, init);
     WG_HSA_REPLACE(shut_down, shut_down);
     wg_watch_signals();
     wg_watch_code();

@@ -150,21 +150,33 @@ bool wg_collect_work(void) {
     return more;
 }
 
-int wg_shut_down_with_work(bool *gone) {
+// Some builds of the runtime complain of signals that are left.
+static void destroy_idle_signals(void) {
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < WG_COUNT(standing_in); i++)
+        while (standing_in[i])
+            end_stand_in(standing_in[i]->their_signal);
+    for (int is_copy = 0; is_copy <= 1; is_copy++) {
+        for (struct wg_work *work; (work = spare[is_copy]); free(work)) {
+            spare[is_copy] = work->next;
+            wg_hsa.signal_destroy(work->signal);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+int wg_shut_down_with_work(bool last, bool *gone) {
     if (!wg_hsa_traced())
         return *gone = false, wg_hsa.shut_down();
     pthread_mutex_lock(&collect_lock);
     wg_collect_work();
+    if (last)
+        destroy_idle_signals();
     int status = wg_hsa.shut_down();
     *gone = wg_hsa.system_get_info(HSA_SYSTEM_INFO_TIMESTAMP, &(uint64_t){0}) != HSA_STATUS_SUCCESS;
-    if (*gone) {
-        // The signals went with the runtime. What was still in use is not worth finding.
-        for (int is_copy = 0; is_copy <= 1; is_copy++) {
-            for (struct wg_work *work; (work = spare[is_copy]); free(work))
-                spare[is_copy] = work->next;
-        }
+    if (*gone) { // and any other signals with it
         memset(standing_in, 0, sizeof standing_in);
-        outstanding = submitted = NULL;
+        spare[0] = spare[1] = outstanding = submitted = NULL;
         last_submitted = &submitted;
         in_use = copies_in_flight = 0;
     }

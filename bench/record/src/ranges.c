@@ -1,5 +1,5 @@
 // ranges cost prints the nanoseconds of two clock reads, then those of a push and a pop, in bursts and sustained.
-// ranges N pushes and pops N ranges, and prints its peak memory in KiB.
+// ranges N pushes and pops N ranges, and prints its peak memory.
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +36,7 @@ int main(int argc, char **argv) {
         char line[256];
         for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
             if (strncmp(line, "VmHWM:", 6) == 0)
-                fputs(line + 6, stdout);
+                fputs(line, stdout);
         return 0;
     }
     enum { BURSTS = 50, BURST = 50000 };

@@ -157,6 +157,10 @@ int main(int argc, char **argv) {
         claim("elsewhere", 1, 400000);
     } else if (is("threads")) {
         threads(atol(argv[2]), atol(argv[3]), 10);
+        char line[256];
+        for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
+            if (strncmp(line, "VmHWM:", 6) == 0)
+                fputs(line, stdout);
     } else {
         for (int i = 0; i < 10; i++)
             brief<<<1, 1, 0, stream>>>(lasting(5000));
