@@ -43,6 +43,7 @@ type Status struct {
 	Running    []Process    `json:"running,omitempty"`
 	Unfinished []Unfinished `json:"unfinished,omitempty"`
 	Gaps       []Gap        `json:"gaps,omitempty"`
+	Faults     []Fault      `json:"faults,omitempty"`
 }
 
 // Unfinished is something that began and was not seen to end.
@@ -73,4 +74,14 @@ type Gap struct {
 	Process int32  `json:"process"`
 	Start   int64  `json:"start"`
 	Reason  string `json:"reason"`
+}
+
+// Fault is an error that a GPU raised while it ran a process's work, after which that process can use it no more.
+type Fault struct {
+	Process int32  `json:"process"`
+	Time    int64  `json:"time"`  // when the host learned of it
+	Call    string `json:"call"`  // that returned the error
+	Error   string `json:"error"` // the vendor's name for it
+	// InFlight has the oldest launch on each stream that was not seen to finish. One of them is the cause.
+	InFlight []Unfinished `json:"in_flight"`
 }

@@ -69,7 +69,7 @@ func TestAgainstNVIDIAsCalculator(t *testing.T) {
 func TestAgainstRecordedAPIAnswers(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/occupancy-*.csv")
 	if len(paths) == 0 {
-		t.Skip("no GPU's answers are recorded in testdata")
+		t.Fatal("no GPU's answers are recorded in testdata")
 	}
 	for _, path := range paths {
 		text, _ := os.ReadFile(path)
