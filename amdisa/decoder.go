@@ -79,8 +79,11 @@ func NewDecoder(target string, waveSize int) (*Decoder, error) {
 	return d, nil
 }
 
-// Generation gives the target's major version: 9 for gfx942, 11 for gfx1100.
-func (d *Decoder) Generation() int { return int(d.processor.generation) }
+// ArchitectedScratch tells whether the hardware sets up the stack, so that compilers always
+// reach it with scratch instructions. On other targets they use buffer instructions.
+func (d *Decoder) ArchitectedScratch() bool {
+	return d.processor.has(cdna3) || d.processor.generation >= 11
+}
 
 // WaveSize gives the number of lanes, which decides how wide lane masks are.
 func (d *Decoder) WaveSize() int { return int(d.processor.wave) }
@@ -169,7 +172,10 @@ func (d *Decoder) DecodeInto(inst *Inst, code []byte, address uint64) error {
 	slot, err := g.firstSlot+w[0]>>(g.shift&31)&g.mask, ErrUnknown
 	for i, end := d.slots[slot], d.slots[slot+1]; i < end; i++ {
 		c := &d.candidates[i]
-		if head&c.mask != c.value {
+		if differences := head&c.mask ^ c.value; differences != 0 {
+			if available < 8 && bits.TrailingZeros64(differences) >= 8*available {
+				err = ErrTruncated
+			}
 			continue
 		}
 		f := c.form

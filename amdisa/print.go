@@ -14,7 +14,9 @@ func (i *Inst) Append(b []byte, label string) []byte {
 	if i.form == nil {
 		return b
 	}
-	b = append(b, i.Opcode...)
+	if b = append(b, i.Opcode...); i.form.wideGap {
+		b = append(b, ' ')
+	}
 	comma, grouped := false, Flags(0)
 	for n := range i.Operands() {
 		op := &i.operands[n]

@@ -45,6 +45,7 @@ type form struct {
 	class               Class
 	flow                Flow
 	resize              resize
+	wideGap             bool // LLVM prints two spaces after the opcode
 	dualAt              uint8
 	image               image
 	dual                string

@@ -45,6 +45,9 @@ func (e *encoding) translate() {
 	if sign, ok := e.field("offset").from[23]; ok && bufferPattern.MatchString(e.mnemonic) {
 		e.fix(sign, false) // a buffer's offset cannot be negative
 	}
+	if strings.HasPrefix(e.text("AsmString"), e.mnemonic+"  ") {
+		e.extra("wideGap: true")
+	}
 	grouped := false
 	for i, token := range tokens[1:] {
 		switch name := strings.Trim(token, "${}"); {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,20 +16,16 @@ import (
 	"github.com/warpglass/warpglass/amdisa"
 )
 
-// Plain drops comments, and the spaces that they leave.
+// Plain drops comments, and the spaces before them.
 func Plain(text string) string {
-	if !strings.ContainsAny(text, "/;\t") && !strings.Contains(text, "  ") {
-		return strings.TrimSpace(text)
-	}
 	text, _, _ = strings.Cut(text, "//")
-	text, _, _ = strings.Cut(text, ";")
 	for {
 		before, rest, found := strings.Cut(text, "/*")
 		if !found {
-			return strings.Join(strings.Fields(text), " ")
+			return strings.TrimSpace(text)
 		}
 		_, after, _ := strings.Cut(rest, "*/")
-		text = before + after
+		text = strings.TrimRight(before, " ") + after
 	}
 }
 
@@ -50,11 +47,6 @@ func Ours(d *amdisa.Decoder, encoding []byte) Decoded {
 // LLVM decodes the first instruction of each encoding with llvm-objdump. Each gets a symbol of its own,
 // at which the disassembler starts afresh, and is padded with zeros to amdisa.MaxSize.
 func LLVM(target string, wave int, encodings [][]byte) ([]Decoded, error) {
-	folder, err := os.MkdirTemp("", "warpglass-oracle")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(folder)
 	var source bytes.Buffer
 	for i, encoding := range encodings {
 		padded := Padded(encoding)
@@ -64,18 +56,36 @@ func LLVM(target string, wave int, encodings [][]byte) ([]Decoded, error) {
 		}
 		source.WriteString("0\n")
 	}
-	object := filepath.Join(folder, "encodings.o")
-	assemble := exec.Command("llvm-mc-22", "-triple=amdgcn-amd-amdhsa", "--amdhsa-code-object-version=6", "-mcpu="+target, "-filetype=obj", "-o", object)
-	assemble.Stdin = &source
-	if output, err := assemble.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("llvm-mc: %w: %s", err, output)
-	}
 	decoded := make([]Decoded, len(encodings))
-	return decoded, Objdump(object, wave, func(address uint64, d Decoded) {
+	return decoded, Disassemble(target, wave, &source, func(address uint64, d Decoded) {
 		if address%(amdisa.MaxSize+4) == 0 && !strings.HasPrefix(d.Text, ".long") {
 			decoded[address/(amdisa.MaxSize+4)] = d
 		}
 	})
+}
+
+// Disassemble assembles a source, and gives it to Objdump.
+func Disassemble(target string, wave int, source io.Reader, visit func(address uint64, d Decoded)) error {
+	folder, err := os.MkdirTemp("", "warpglass-oracle")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	object := filepath.Join(folder, "encodings.o")
+	if err := Assemble(target, source, object); err != nil {
+		return err
+	}
+	return Objdump(object, wave, visit)
+}
+
+// Assemble writes a relocatable code object.
+func Assemble(target string, source io.Reader, path string) error {
+	assemble := exec.Command("llvm-mc-22", "-triple=amdgcn-amd-amdhsa", "--amdhsa-code-object-version=6", "-mcpu="+target, "-filetype=obj", "-o", path)
+	assemble.Stdin = source
+	if output, err := assemble.CombinedOutput(); err != nil {
+		return fmt.Errorf("llvm-mc: %w: %s", err, output)
+	}
+	return nil
 }
 
 // Padded gives an encoding as LLVM sees it.

@@ -1,0 +1,121 @@
+package listing
+
+import (
+	"cmp"
+	"debug/elf"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/warpglass/warpglass/amdisa"
+	"github.com/warpglass/warpglass/gpubin/code"
+	"github.com/warpglass/warpglass/internal/output"
+)
+
+// label is a symbol that an assembler kept for a branch target.
+type label struct {
+	address uint64 // as in code.Function
+	name    string
+}
+
+func readLabels(o *code.Object) (labels []label, err error) {
+	symbols := o.ELF.Symbols()
+	for i := range symbols.Len() {
+		symbol := symbols.At(i)
+		section := o.ELF.Section(symbol.Section)
+		if symbol.Type != elf.STT_NOTYPE || section == nil || elf.SectionFlag(section.Flags)&elf.SHF_EXECINSTR == 0 {
+			continue
+		}
+		if f, err := o.Locate(symbols.Name(symbol), i, symbol); err == nil && f.Name != "" {
+			labels = append(labels, label{f.Address, output.Text(f.Name)})
+		}
+	}
+	// Of several at one address, LLVM shows the first by name.
+	slices.SortFunc(labels, func(a, b label) int {
+		if a.address != b.address {
+			return cmp.Compare(a.address, b.address)
+		}
+		return strings.Compare(a.name, b.name)
+	})
+	return slices.CompactFunc(labels, func(a, b label) bool { return a.address == b.address }), symbols.Err()
+}
+
+// labelsFrom gives the labels from an address on.
+func (im *Image) labelsFrom(address uint64) []label {
+	return im.labels[sort.Search(len(im.labels), func(i int) bool { return im.labels[i].address >= address }):]
+}
+
+var amdClasses = [...]Class{
+	amdisa.ScalarALU: Scalar, amdisa.VectorALU: Vector, amdisa.Matrix: Matrix, amdisa.ScalarMemory: Constant,
+	amdisa.VectorMemory: Memory, amdisa.LDS: Shared, amdisa.Scratch: Spill, amdisa.Barrier: Barrier,
+	amdisa.Wait: Wait, amdisa.Control: Control, amdisa.Export: Memory,
+}
+
+// WaveSize gives a kernel's wave size, which the device functions beside it share, or 0 if there is no kernel.
+func (f *Function) WaveSize(o *code.Object) int {
+	if f.Kernel != nil {
+		return f.Kernel.WaveSize
+	} else if len(o.Kernels) > 0 {
+		return o.Kernels[0].WaveSize
+	}
+	return 0
+}
+
+func (l *Listing) decodeAMD() error {
+	o := l.Image.Object
+	decoder, err := amdisa.NewDecoder(o.Target.Processor, l.WaveSize(o))
+	if err != nil {
+		return err
+	}
+	// Without scratch instructions, compilers reach the stack through a buffer.
+	bufferIsStack := !decoder.ArchitectedScratch() && (l.Kernel == nil || l.Kernel.Stack > 0 || l.Kernel.DynamicStack)
+
+	var inst amdisa.Inst
+	bytes := o.Code(&l.Function.Function)
+	l.Instructions, l.text = slices.Grow(l.Instructions, len(bytes)/4), slices.Grow(l.text, 7*len(bytes))
+	for at := 0; at < len(bytes); at += inst.Size {
+		if decoder.DecodeInto(&inst, bytes[at:], uint64(at)) != nil {
+			inst.Size = min(4, len(bytes)-at)
+			l.text = appendData(l.text, bytes[at:][:inst.Size])
+			l.add(at, inst.Size, Data, amdisa.Next)
+			continue
+		}
+		name := ""
+		if target, ok := inst.Target(); ok {
+			if target < l.Size {
+				l.references = append(l.references, reference{int32(len(l.Instructions)), int32(target)})
+			}
+			if labels := l.Image.labelsFrom(l.Address + target); len(labels) > 0 && labels[0].address == l.Address+target {
+				name = labels[0].name
+			}
+		}
+		class := amdClasses[inst.Class]
+		if class == Memory && bufferIsStack && (strings.HasPrefix(inst.Opcode, "buffer_load") || strings.HasPrefix(inst.Opcode, "buffer_store")) {
+			class = Spill
+		}
+		l.text = inst.Append(l.text, name)
+		l.add(at, inst.Size, class, inst.Flow)
+	}
+
+	indexAt := func(at uint64) (int32, bool) {
+		index, ok := l.Find(at)
+		return int32(index), ok && uint64(l.Instructions[index].At) == at
+	}
+	resolved := l.references[:0]
+	for _, r := range l.references {
+		if to, ok := indexAt(uint64(r.to)); ok {
+			resolved = append(resolved, reference{r.from, to})
+		}
+	}
+	l.references = resolved
+	for _, label := range l.Image.labelsFrom(l.Address) {
+		if label.address-l.Address >= l.Size {
+			break
+		}
+		if index, ok := indexAt(label.address - l.Address); ok {
+			l.symbols = append(l.symbols, symbolAt{index, label.name})
+		}
+	}
+	l.findBlocks()
+	return nil
+}
