@@ -5,14 +5,13 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/warpglass/warpglass/internal/symbol"
 	"github.com/warpglass/warpglass/trace"
 )
 
 // describe fills in what the manifests and entities say, and whether the trace is whole.
 func (s *summary) describe(report *Report) {
 	report.Problems, report.Gaps = []string{}, []Gap{}
-	report.Processes, report.CodeObjects, report.Unfinished = []Process{}, []CodeObject{}, []Unfinished{}
+	report.Processes, report.CodeObjects = []Process{}, []CodeObject{}
 	problem := func(format string, args ...any) {
 		if text := fmt.Sprintf(format, args...); !slices.Contains(report.Problems, text) {
 			report.Problems = append(report.Problems, text)
@@ -36,6 +35,7 @@ func (s *summary) describe(report *Report) {
 		s.damage = append(s.damage, src.Damage...)
 		s.describeProcesses(report, src)
 	}
+	s.describeUnfinished(report)
 
 	// Ranks tend to fail alike, so each reason is given once.
 	sharing := map[string]int{}
@@ -65,13 +65,7 @@ func (s *summary) describe(report *Report) {
 }
 
 func (s *summary) describeProcesses(report *Report, src *source) {
-	pid := func(process int32) int32 {
-		if p := src.Processes.Get(process); p != nil {
-			return p.PID
-		}
-		return 0
-	}
-	since := func(time int64) int64 { return max(0, time+src.offset) }
+	pid, since := src.pid, src.since
 	runtimes := map[int32][]trace.Runtime{}
 	for _, runtime := range src.Runtimes {
 		runtimes[runtime.Process] = append(runtimes[runtime.Process], runtime)
@@ -105,24 +99,17 @@ func (s *summary) describeProcesses(report *Report, src *source) {
 		}
 		report.CodeObjects = append(report.CodeObjects, object)
 	}
-
-	shortNames := map[string]string{}
-	for _, kernel := range report.Kernels {
-		shortNames[kernel.Symbol] = kernel.Name
-	}
-	for _, u := range src.Unfinished {
-		if !*src.processes.at(u.Process) {
-			continue
-		}
-		if u.Kind == trace.UnfinishedKernel {
-			if shortNames[u.Name] == "" {
-				shortNames[u.Name] = symbol.ShortNames([]string{u.Name})[0]
-			}
-			u.Name = shortNames[u.Name]
-		}
-		report.Unfinished = append(report.Unfinished, Unfinished{pid(u.Process), u.Thread, u.Kind, u.Name, since(u.Start), u.Elapsed, u.Stream, u.Count})
-	}
 }
+
+func (src *source) pid(process int32) int32 {
+	if p := src.Processes.Get(process); p != nil {
+		return p.PID
+	}
+	return 0
+}
+
+// since gives a time of the recorder's as one since the trace began.
+func (src *source) since(time int64) int64 { return max(0, time+src.offset) }
 
 // codeURI is empty for a row whose hash is not one.
 func (s *summary) codeURI(object *trace.CodeObject) string {

@@ -19,6 +19,13 @@ type Filter struct {
 	Range string
 	// Kernels leaves only the matching kernels as GPU work.
 	Kernels *regexp.Regexp
+	// Step names the range that is the unit of work. If it is empty, one is chosen.
+	Step string
+}
+
+// Narrows says whether the filter can leave anything out.
+func (f *Filter) Narrows() bool {
+	return f.From != 0 || f.To != 0 || len(f.Devices)+len(f.PIDs) > 0 || f.Range != "" || f.Kernels != nil
 }
 
 // Report is the summary of a trace. Its times count from when the trace began.
@@ -49,6 +56,9 @@ type Report struct {
 	Memory      []Memory     `json:"memory"`
 	CodeObjects []CodeObject `json:"code_objects"`
 	Unfinished  []Unfinished `json:"unfinished"`
+	Faults      []Fault      `json:"faults"`
+	Steps       *Steps       `json:"steps"`    // nil if no range repeats
+	Findings    []Finding    `json:"findings"` // by the time at stake
 }
 
 // Gap is the time from which some of a process's work is missing.
@@ -80,6 +90,11 @@ type Device struct {
 	Span int64  `json:"span_ns"`
 	Busy int64  `json:"busy_ns"` // the union of its kernels, copies and fills
 	Idle int64  `json:"idle_ns"`
+	// Causes add up to the idle time.
+	Causes []Idle `json:"idle_causes"`
+	// PeakMemory is the most that the selected processes had allocated on it at once.
+	PeakMemory int64 `json:"peak_memory"`
+	PeakAt     int64 `json:"peak_memory_at_ns"`
 }
 
 // Kernel is all runs of the kernels with one symbol.
@@ -147,12 +162,24 @@ type CodeObject struct {
 
 // Unfinished is a call, range or kernel that was not seen to end.
 type Unfinished struct {
-	PID     int32                `json:"pid"`
-	Thread  int32                `json:"thread"`
-	Kind    trace.UnfinishedKind `json:"kind"`
-	Name    string               `json:"name"`
-	Start   int64                `json:"start_ns"`
-	Elapsed int64                `json:"elapsed_ns"`
-	Stream  int32                `json:"stream,omitempty"`
-	Count   int64                `json:"count,omitempty"` // of the launches outstanding on that stream
+	PID        int32                `json:"pid"`
+	Thread     int32                `json:"thread"`
+	Kind       trace.UnfinishedKind `json:"kind"`
+	Name       string               `json:"name"`
+	Start      int64                `json:"start_ns"`
+	Elapsed    int64                `json:"elapsed_ns"`
+	Stream     int32                `json:"stream,omitempty"`
+	Count      int64                `json:"count,omitempty"` // of the launches outstanding on that stream
+	Symbol     string               `json:"symbol,omitempty"`
+	ThreadName string               `json:"thread_name,omitempty"`
+}
+
+// Fault is an error that a GPU raised, after which a process could use it no more.
+type Fault struct {
+	PID   int32  `json:"pid"`
+	Time  int64  `json:"time_ns"` // when the host learned of it
+	Call  string `json:"call"`
+	Error string `json:"error"`
+	// InFlight has the oldest launch on each stream that was not seen to finish.
+	InFlight []Unfinished `json:"in_flight"`
 }

@@ -5,264 +5,140 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/warpglass/warpglass/trace"
 )
 
-type deviceTotals struct {
-	Device
-	first, last int64 // of its work, in and out of the window
-	worked      bool
-	busy        union
-}
-
-type kernelTotals struct {
-	durations
-	inGraphs int64
-}
-
-type copyName struct {
-	direction trace.Direction
-	host      trace.MemoryKind
-}
-
-type copyTotals struct {
-	durations
-	bytes int64
-}
-
-type callTotals struct {
-	durations
-	kind     trace.CallKind
-	errors   int64
-	launched Launched
-}
-
 // job reads one segment.
 type job struct {
-	earliest int64 // of its GPU work; math.MaxInt64 if it holds none
-	run      func(busy map[*deviceTotals][]interval) error
-	done     bool
+	src *source
+	// The rows that start in this time, on the recorder's clock, go to the timeline.
+	from, to int64
+	earliest int64
+	counts   bool // all its rows go to the totals
+	read     func(*job, *collector) error
+
+	chunk chunk
+	err   error
+	done  chan struct{}
 }
 
-// newJobs makes a job of each segment. Decoding is what takes the time, so batches are added up under a lock.
-func newJobs[T trace.Row](src *source, table trace.Table[T], lock *sync.Mutex, isGPUWork bool, columns []string,
-	add func(*source, []T, map[*deviceTotals][]interval),
-) (jobs []job) {
-	for _, segment := range table.Segments {
-		j := job{earliest: math.MaxInt64, run: func(busy map[*deviceTotals][]interval) error {
+func (j *job) places(start int64) bool { return start >= j.from && start < j.to }
+
+// newJobs makes a job of each segment. Decoding is what takes the time, so batches are counted under a lock.
+func newJobs[T trace.Row](s *summary, src *source, table trace.Table[T], lock *sync.Mutex, columns []string,
+	count func(src *source, segment int, batch []T), place func(*collector, *job, []T),
+) (jobs []*job) {
+	reached := int64(math.MinInt64)
+	for index, segment := range table.Segments {
+		whole := job{src: src, from: math.MinInt64, to: math.MaxInt64, earliest: segment.Earliest, counts: true}
+		whole.read = func(j *job, c *collector) error {
 			for batch, err := range segment.Batches(columns...) {
 				if err != nil {
 					return err
 				}
-				lock.Lock()
-				add(src, batch, busy)
-				lock.Unlock()
+				if j.counts {
+					lock.Lock()
+					count(src, index, batch)
+					lock.Unlock()
+				}
+				if !s.totalsOnly {
+					place(c, j, batch)
+				}
 			}
 			return nil
-		}}
-		if isGPUWork {
-			j.earliest = segment.Earliest + src.offset
 		}
-		jobs = append(jobs, j)
+		// Something long is written when it ends. It is fetched by itself, so that the rows around it need not wait in memory.
+		if segment.Earliest < reached && !s.totalsOnly {
+			early := whole
+			early.to, early.counts = reached, false
+			whole.from, whole.earliest = reached, reached
+			jobs = append(jobs, &early)
+		}
+		reached = max(reached, segment.Earliest)
+		jobs = append(jobs, &whole)
 	}
 	return jobs
 }
 
-// scan adds up all events, in memory that does not grow with their number.
-func (s *summary) scan() {
-	// Columns that no filter looks at are not read.
-	host := []string{"duration"}
-	if s.filter.From > 0 || s.filter.To > 0 {
-		host = append(host, "start")
+func columnsIf(wanted bool, columns ...string) []string {
+	if wanted {
+		return columns
 	}
-	if len(s.filter.PIDs) > 0 {
-		host = append(host, "process")
-	}
-	calls := slices.Concat(host, []string{"api", "result"})
-	if s.filter.Range != "" {
-		calls = append(calls, "scope")
-	}
-	gpu := slices.Concat(host, []string{"start", "device", "api", "scope"})
+	return nil
+}
 
-	var jobs []job
-	var gpuLock, callLock, rangeLock, jobLock sync.Mutex
+// jobs lists the work of a scan, by host and then by time. Columns that nothing looks at are not read.
+func (s *summary) jobs() (jobs []*job) {
+	var gpuLock, callLock, rangeLock sync.Mutex
+	timeline := !s.totalsOnly
 	for _, src := range s.sources {
-		jobs = append(jobs, newJobs(src, src.Kernels, &gpuLock, true, slices.Concat(gpu, []string{"function", "graph"}), s.addKernels)...)
-		if s.filter.Kernels == nil {
-			jobs = append(jobs, newJobs(src, src.Copies, &gpuLock, true, nil, s.addCopies)...)
+		shared := slices.Concat([]string{"duration", "scope"}, columnsIf(timeline || !s.whole, "start"),
+			columnsIf(len(src.Processes) > 1 || len(s.filter.PIDs) > 0, "process"))
+		gpu := slices.Concat(shared, []string{"device"}, columnsIf(timeline, "api", "correlation", "stream", "graph"))
+		jobs = slices.Concat(jobs,
+			newJobs(s, src, src.Kernels, &gpuLock, slices.Concat(gpu, []string{"function"}), s.countKernels, (*collector).kernels),
+			newJobs(s, src, src.Copies, &gpuLock, slices.Concat(gpu, []string{"bytes", "direction", "source", "destination"}), s.countCopies, (*collector).copies),
+			newJobs(s, src, src.Ranges, &rangeLock, slices.Concat(shared, []string{"kind"}, columnsIf(timeline, "thread")), s.countRanges, (*collector).ranges))
+		if timeline {
+			calls := slices.Concat(shared, []string{"api", "result", "correlation", "thread"}, columnsIf(src.streamsWait, "stream"))
+			jobs = slices.Concat(jobs,
+				newJobs(s, src, src.Calls, &callLock, calls, s.countCalls, (*collector).calls),
+				newJobs(s, src, src.Allocations, &gpuLock, nil, s.countAllocations, (*collector).allocations))
 		}
-		jobs = append(jobs, newJobs(src, src.Calls, &callLock, false, calls, s.addCalls)...)
-		jobs = append(jobs, newJobs(src, src.Ranges, &rangeLock, false, slices.Concat(host, []string{"scope", "kind"}), s.addRanges)...)
-		jobs = append(jobs, newJobs(src, src.Allocations, &gpuLock, false, nil, s.addAllocations)...)
 	}
-	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(a.earliest, b.earliest) })
+	for _, j := range jobs {
+		j.earliest += j.src.offset
+		j.done = make(chan struct{})
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int {
+		return cmp.Or(strings.Compare(a.src.Host, b.src.Host), cmp.Compare(a.earliest, b.earliest))
+	})
+	return jobs
+}
 
+// scan goes through all events, in memory that does not grow with their number.
+// Workers decode segments a little ahead of the timeline, which takes them in order.
+func (s *summary) scan() {
+	jobs := s.jobs()
+	workers := min(runtime.GOMAXPROCS(0), 4, len(jobs))
+	ahead := make(chan struct{}, workers+2)
 	var next atomic.Int64
-	var workers sync.WaitGroup
-	unfinished := 0 // the first such job
-	for range min(runtime.GOMAXPROCS(0), 8, len(jobs)) {
-		workers.Go(func() {
-			busy := map[*deviceTotals][]interval{}
-			for i := int(next.Add(1) - 1); i < len(jobs); i = int(next.Add(1) - 1) {
-				err := jobs[i].run(busy)
-				for device, intervals := range busy {
-					busy[device] = coalesce(intervals)
+	for range workers {
+		go func() {
+			c := newCollector(s)
+			for {
+				ahead <- struct{}{}
+				i := int(next.Add(1) - 1)
+				if i >= len(jobs) {
+					<-ahead
+					return
 				}
-				jobLock.Lock()
-				if err != nil {
-					s.damage = append(s.damage, err)
-				}
-				for jobs[i].done = true; unfinished < len(jobs) && jobs[unfinished].done; {
-					unfinished++
-				}
-				for device, intervals := range busy {
-					if len(intervals) == 0 {
-						delete(busy, device)
-						continue
-					}
-					device.busy.add(intervals)
-					busy[device] = intervals[:0]
-					if unfinished < len(jobs) {
-						device.busy.settle(jobs[unfinished].earliest)
-					}
-				}
-				jobLock.Unlock()
+				j := jobs[i]
+				j.err = j.read(j, c)
+				j.chunk = c.finish()
+				close(j.done)
 			}
-		})
+		}()
 	}
-	workers.Wait()
-}
 
-func (s *summary) inWindow(src *source, start int64) bool {
-	return s.whole || start+src.offset >= s.from && start+src.offset < s.to
-}
-
-// selects applies the filters that all events share, except time.
-func (src *source) selects(process, scope int32) bool {
-	return *src.processes.at(process) && (*src.scopes.at(scope)).selected
-}
-
-// busyRun collects a batch's intervals without a map look-up for each.
-type busyRun struct {
-	all       map[*deviceTotals][]interval
-	device    *deviceTotals
-	intervals []interval
-}
-
-func (b *busyRun) switchTo(device *deviceTotals) {
-	if b.device != nil {
-		b.all[b.device] = b.intervals
-	}
-	b.device, b.intervals = device, b.all[device]
-}
-
-// occupy notes a device's work, and says whether it starts in the window.
-func (s *summary) occupy(b *busyRun, device *deviceTotals, start, duration int64) bool {
-	end := start + duration
-	if !device.worked {
-		device.first, device.last, device.worked = start, end, true
-	}
-	device.first, device.last = min(device.first, start), max(device.last, end)
-	if clipped := (interval{max(start, s.from), min(end, s.to)}); clipped.start < clipped.end {
-		if device != b.device {
-			b.switchTo(device)
+	line := newTimeline(s)
+	for i, j := range jobs {
+		<-j.done
+		if j.err != nil && j.counts {
+			s.damage = append(s.damage, j.err)
 		}
-		b.intervals = append(b.intervals, clipped)
-	}
-	return start >= s.from && start < s.to
-}
-
-func (l *Launched) add(more Launched) {
-	l.Kernels += more.Kernels
-	l.Copies += more.Copies
-	l.GPUTime += more.GPUTime
-}
-
-func (src *source) credit(api, scope int32, work Launched) {
-	(*src.apis.at(api)).launched.add(work)
-	(*src.scopes.at(scope)).launched.add(work)
-}
-
-func (s *summary) addKernels(src *source, batch []trace.Kernel, busy map[*deviceTotals][]interval) {
-	run := busyRun{all: busy}
-	defer run.switchTo(nil)
-	for i := range batch {
-		k := &batch[i]
-		device, function := *src.devices.at(k.Device), src.functions.at(k.Function)
-		if device == nil || function.totals == nil || !src.selects(k.Process, k.Scope) || !s.occupy(&run, device, k.Start+src.offset, k.Duration) {
-			continue
-		}
-		function.ran = true
-		function.totals.add(k.Duration)
-		if k.Graph != 0 {
-			function.totals.inGraphs++
-		}
-		src.credit(k.API, k.Scope, Launched{Kernels: 1, GPUTime: k.Duration})
-	}
-}
-
-func (s *summary) addCopies(src *source, batch []trace.Copy, busy map[*deviceTotals][]interval) {
-	run := busyRun{all: busy}
-	defer run.switchTo(nil)
-	for i := range batch {
-		c := &batch[i]
-		device := *src.devices.at(c.Device)
-		if device == nil || !src.selects(c.Process, c.Scope) || !s.occupy(&run, device, c.Start+src.offset, c.Duration) {
-			continue
-		}
-		name := copyName{direction: c.Direction}
-		switch c.Direction {
-		case trace.HostToDevice:
-			name.host = c.Source
-		case trace.DeviceToHost:
-			name.host = c.Destination
-		}
-		totals := get(s.copies, name)
-		totals.add(c.Duration)
-		totals.bytes += c.Bytes
-		src.credit(c.API, c.Scope, Launched{Copies: 1, GPUTime: c.Duration})
-	}
-}
-
-func (s *summary) addCalls(src *source, batch []trace.Call, _ map[*deviceTotals][]interval) {
-	for i := range batch {
-		if c := &batch[i]; src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start) {
-			totals := *src.apis.at(c.API)
-			totals.add(c.Duration)
-			if c.Result != 0 {
-				totals.errors++
-			}
-		}
-	}
-}
-
-func (s *summary) addRanges(src *source, batch []trace.Range, _ map[*deviceTotals][]interval) {
-	for i := range batch {
-		r := &batch[i]
-		switch totals := (*src.scopes.at(r.Scope)).totals; {
-		case totals == nil || !src.selects(r.Process, r.Scope) || !s.inWindow(src, r.Start):
-		case r.Kind == trace.Mark:
-			totals.marks++
-		default:
-			totals.add(r.Duration)
-		}
-	}
-}
-
-func (s *summary) addAllocations(src *source, batch []trace.Allocation, _ map[*deviceTotals][]interval) {
-	for _, a := range batch {
-		if *src.devices.at(a.Device) == nil || !src.selects(a.Process, a.Scope) || !s.inWindow(src, a.Start) {
-			continue
-		}
-		if totals := get(s.memory, a.Memory); a.Bytes < 0 {
-			totals.Frees++
-			totals.Freed -= a.Bytes
+		line.add(j.src, &j.chunk)
+		j.chunk = chunk{}
+		<-ahead
+		if i+1 < len(jobs) && jobs[i+1].src.Host == j.src.Host {
+			line.advance(max(jobs[i+1].earliest, math.MinInt64+clockSlack) - clockSlack)
 		} else {
-			totals.Allocations++
-			totals.Allocated += a.Bytes
+			line.advance(math.MaxInt64)
+			line = newTimeline(s)
 		}
 	}
 }

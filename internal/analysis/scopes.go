@@ -15,8 +15,22 @@ const (
 
 type rangeName struct{ name, domain string }
 
+func (r rangeName) label() string {
+	if r.domain == "" {
+		return r.name
+	}
+	return r.domain + ":" + r.name
+}
+
+func (r rangeName) is(wanted string) bool {
+	return wanted == r.name || r.domain != "" && wanted == r.label()
+}
+
 type rangeTotals struct {
-	durations
+	repeats
+	group    rangeName // its name, or the one that it shares with its numbered siblings
+	surveyed tally
+	launches bool // as far as the survey saw
 	marks    int64
 	launched Launched
 	credited *scopeUse // last
@@ -32,6 +46,9 @@ type scopeKey struct {
 type scopeUse struct {
 	scopeKey
 	launched Launched
+	launches bool // as far as the survey saw
+	// A step is the outermost range of the steps' name. It is in itself.
+	isStep, inStep bool
 }
 
 // resolveScopes streams the table, so that each scope costs one pointer.
@@ -59,13 +76,14 @@ func (s *summary) resolveScope(scope trace.Scope, parent *scopeUse) *scopeUse {
 	s.foundRange = s.foundRange || wanted
 	key := scopeKey{get(s.ranges, name), parent, wanted || parent.selected}
 	use := get(s.scopes, key)
-	use.scopeKey = key
+	if use.totals == nil {
+		use.scopeKey, s.scopeOrder = key, append(s.scopeOrder, use)
+	}
 	return use
 }
 
 func (s *summary) wantsRange(r rangeName) bool {
-	wanted := s.filter.Range
-	return wanted != "" && (wanted == r.name || r.domain != "" && wanted == r.domain+":"+r.name)
+	return s.filter.Range != "" && r.is(s.filter.Range)
 }
 
 func withoutNumbers(name string) string {
@@ -86,7 +104,7 @@ func withoutNumbers(name string) string {
 
 // creditRanges counts work for every range around its launch, and once for a name that is nested in itself.
 func (s *summary) creditRanges() {
-	for _, inner := range s.scopes {
+	for _, inner := range s.scopeOrder {
 		if inner.launched == (Launched{}) {
 			continue
 		}

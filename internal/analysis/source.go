@@ -3,6 +3,7 @@ package analysis
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,12 +21,17 @@ type source struct {
 	devices   byID[*deviceTotals]
 	functions byID[functionUse]
 	apis      byID[*callTotals]
+	roles     byID[callRole]
 	scopes    byID[*scopeUse]
+	started   byID[bool] // the functions that the timeline has seen run
+
+	streamsWait bool // some call makes a stream wait for an event
 }
 
 type functionUse struct {
-	totals *kernelTotals // nil if not selected
-	ran    bool
+	totals       *kernelTotals // nil if not selected
+	ran          bool
+	firstSegment int
 }
 
 type byID[T any] []T
@@ -61,10 +67,12 @@ func (values byID[T]) at(id int32) *T {
 const unknownName = "(unknown)"
 
 func get[K comparable, V any](totals map[K]*V, key K) *V {
-	if totals[key] == nil {
-		totals[key] = new(V)
+	value := totals[key]
+	if value == nil {
+		value = new(V)
+		totals[key] = value
 	}
-	return totals[key]
+	return value
 }
 
 // addSource aligns recorders by the wall clock, except that those of one host already share a clock.
@@ -87,8 +95,9 @@ func (s *summary) addSource(r *trace.Recorder) {
 			return nil
 		}
 		totals := get(s.devices, r.Host+" "+d.UUID)
-		if totals.Name == "" {
-			totals.Device = Device{Device: *d, Host: r.Host}
+		if totals.memory.held == nil {
+			*totals = deviceTotals{Device: Device{Device: *d, Host: r.Host}, until: math.MinInt64, idle: newIdleTotals()}
+			totals.memory.held = map[processKey]*holding{}
 		}
 		return totals
 	}
@@ -104,9 +113,15 @@ func (s *summary) addSource(r *trace.Recorder) {
 
 	src.apis = newByID(r.APIs, func(api *trace.API) int32 { return api.ID }, func(api *trace.API) *callTotals {
 		totals := get(s.calls, api.Name)
-		totals.kind = api.Kind
+		totals.name, totals.kind, totals.role = api.Name, api.Kind, roleOf(api)
 		return totals
 	}, get(s.calls, unknownName))
+	s.calls[unknownName].name = unknownName
+	for _, api := range src.apis {
+		src.roles = append(src.roles, api.role)
+	}
+	src.streamsWait = slices.Contains(src.roles, ordersStreams)
+	src.started = make(byID[bool], len(src.functions))
 
 	s.resolveScopes(src)
 }

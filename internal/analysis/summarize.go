@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warpglass/warpglass/gpubin/code"
 	"github.com/warpglass/warpglass/internal/symbol"
 	"github.com/warpglass/warpglass/trace"
 )
@@ -16,8 +17,11 @@ type summary struct {
 	trace    *trace.Trace
 	filter   *Filter
 	from, to int64
-	whole    bool
-	sources  []*source
+	whole    bool // in time
+	filtered bool
+	// totalsOnly leaves out calls, memory and the timeline.
+	totalsOnly bool
+	sources    []*source
 
 	devices map[string]*deviceTotals // by host and UUID
 	kernels map[string]*kernelTotals // by symbol
@@ -27,15 +31,36 @@ type summary struct {
 	scopes  map[scopeKey]*scopeUse
 	memory  map[trace.MemoryKind]*Memory
 
+	scopeOrder []*scopeUse // parents first
+	steps      stepTotals
+
+	parsedHash string
+	parsed     *code.Object
+
 	foundRange bool
 	damage     []error
 }
 
 // Summarize reads a trace once. Damage is reported as a problem; the error is for a filter that selects nothing.
 func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
+	s, err := newSummary(t, filter)
+	if err != nil {
+		return nil, err
+	}
+	s.scan()
+
+	report := &Report{Command: t.Recorders[0].Command, Started: t.Recorders[0].Start.Wall}
+	report.Devices, report.Kernels, report.Copies = s.deviceRows(), s.kernelRows(), s.copyRows()
+	report.Calls, report.Ranges, report.Memory = s.callRows(), s.rangeRows(), s.memoryRows()
+	report.Steps, report.Findings = s.steps.row(), s.findings(report)
+	s.describe(report)
+	return report, nil
+}
+
+func newSummary(t *trace.Trace, filter Filter) (*summary, error) {
 	s := &summary{
 		trace: t, filter: &filter, from: cmp.Or(int64(filter.From), math.MinInt64), to: cmp.Or(int64(filter.To), math.MaxInt64),
-		whole:   filter.From == 0 && filter.To == 0,
+		whole: filter.From == 0 && filter.To == 0, filtered: filter.Narrows(),
 		devices: map[string]*deviceTotals{}, kernels: map[string]*kernelTotals{}, copies: map[copyName]*copyTotals{},
 		calls: map[string]*callTotals{}, ranges: map[rangeName]*rangeTotals{}, memory: map[trace.MemoryKind]*Memory{},
 		scopes: map[scopeKey]*scopeUse{},
@@ -46,42 +71,39 @@ func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
 	if err := s.checkFilter(); err != nil {
 		return nil, err
 	}
-	s.scan()
-
-	report := &Report{Command: t.Recorders[0].Command, Started: t.Recorders[0].Start.Wall}
-	report.Devices, report.Kernels, report.Copies = s.deviceRows(), s.kernelRows(), s.copyRows()
-	report.Calls, report.Ranges, report.Memory = s.callRows(), s.rangeRows(), s.memoryRows()
-	s.describe(report)
-	return report, nil
+	return s, s.chooseSteps()
 }
 
 func byTotal(a, b *Timing) int {
 	return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(b.Calls, a.Calls), strings.Compare(a.Name, b.Name))
 }
 
-func (s *summary) deviceRows() []Device {
-	rows := []Device{}
-	for _, totals := range s.devices {
-		if totals.worked {
-			totals.busy.settle(math.MaxInt64)
-			totals.Busy = totals.busy.settled
-			totals.Span = max(0, min(totals.last, s.to)-max(totals.first, s.from))
-			totals.Idle = totals.Span - totals.Busy
-			rows = append(rows, totals.Device)
-		}
-	}
-	slices.SortFunc(rows, func(a, b Device) int {
+func (s *summary) workingDevices() []*deviceTotals {
+	devices := slices.DeleteFunc(slices.Collect(maps.Values(s.devices)), func(d *deviceTotals) bool { return !d.worked })
+	slices.SortFunc(devices, func(a, b *deviceTotals) int {
 		return cmp.Or(strings.Compare(a.Host, b.Host), cmp.Compare(a.Index, b.Index), strings.Compare(a.UUID, b.UUID))
 	})
+	return devices
+}
+
+func (s *summary) deviceRows() []Device {
+	rows := []Device{}
+	for _, d := range s.workingDevices() {
+		d.idle.endStretch()
+		d.Span = s.within(d.first, d.last)
+		d.Idle, d.Causes = d.Span-d.Busy, d.idle.rows()
+		d.PeakMemory, d.PeakAt = d.memory.peak, d.memory.peakAt
+		rows = append(rows, d.Device)
+	}
 	return rows
 }
 
 func (s *summary) kernelRows() []Kernel {
-	code := map[*kernelTotals][]string{}
+	objects := map[*kernelTotals][]string{}
 	for _, src := range s.sources {
 		for _, function := range src.Functions {
 			if use, object := src.functions.at(function.ID), src.CodeObjects.Get(function.CodeObject); use.ran && object != nil {
-				code[use.totals] = append(code[use.totals], s.codeURI(object))
+				objects[use.totals] = append(objects[use.totals], s.codeURI(object))
 			}
 		}
 	}
@@ -99,7 +121,7 @@ func (s *summary) kernelRows() []Kernel {
 	rows := []Kernel{}
 	for i, name := range symbol.ShortNames(symbols) {
 		if totals := s.kernels[symbols[i]]; totals != nil && totals.count > 0 {
-			uris := append([]string{}, code[totals]...)
+			uris := append([]string{}, objects[totals]...)
 			slices.Sort(uris)
 			rows = append(rows, Kernel{totals.timing(name), symbols[i], symbol.Demangle(symbols[i]), totals.inGraphs, slices.Compact(uris)})
 		}
@@ -111,10 +133,7 @@ func (s *summary) kernelRows() []Kernel {
 func (s *summary) copyRows() []Copy {
 	rows := []Copy{}
 	for name, totals := range s.copies {
-		row := Copy{Timing: totals.timing(name.direction.String()), Bytes: totals.bytes}
-		if name.host != trace.UnknownMemory {
-			row.Name += " (" + name.host.String() + ")"
-		}
+		row := Copy{Timing: totals.timing(name.String()), Bytes: totals.bytes}
 		if row.Total > 0 {
 			row.Bandwidth = int64(float64(row.Bytes) * 1e9 / float64(row.Total))
 		}

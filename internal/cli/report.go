@@ -19,37 +19,25 @@ import (
 const summaryRows = 10
 
 func reportCommand() *cobra.Command {
-	var filter analysis.Filter
 	cmd := &cobra.Command{
 		Use:     "report [flags] TRACE",
-		Short:   "Sum up a trace: busy time, kernels, copies, calls and ranges",
+		Short:   "Sum up a trace: what hung, why the GPU was idle, where its time went and what to repair",
 		Example: "  warpglass report run\n  warpglass report run --range step --from 2s --top 30\n  warpglass report run --format json",
 		Args:    cobra.ExactArgs(1),
 	}
+	parseFilter := filterFlags(cmd)
 	flags := cmd.Flags()
-	flags.Var((*sinceStart)(&filter.From), "from", "leave out what starts before this `time` since the trace began, such as 1.5s")
-	flags.Var((*sinceStart)(&filter.To), "to", "leave out what starts from this `time` on")
-	devices := flags.StringSlice("device", nil, "only the GPU work on these `indexes`")
 	pids := flags.StringSlice("pid", nil, "only these `processes`")
-	flags.StringVar(&filter.Range, "range", "", "only what was called or launched inside ranges with this `name`")
-	kernels := flags.StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
 	top := flags.Int("top", 2*summaryRows, "`rows` in each table, or 0 for all; JSON and CSV have all")
 	format := formatFlag(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if filter.Devices, err = numbers("--device", *devices); err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		filter, err := parseFilter()
+		if err != nil {
 			return err
 		}
 		if filter.PIDs, err = numbers("--pid", *pids); err != nil {
 			return err
-		}
-		if *kernels != "" {
-			if filter.Kernels, err = regexp.Compile(*kernels); err != nil {
-				return misuse{fmt.Errorf("--kernel: %w", err)}
-			}
-		}
-		if flags.Changed("to") && filter.To <= filter.From {
-			return misuse{errors.New("--to must be later than --from")}
 		}
 		if *top < 0 {
 			return misuse{errors.New("--top cannot be negative")}
@@ -62,10 +50,35 @@ func reportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		filtered := filter.From+filter.To > 0 || len(filter.Devices)+len(filter.PIDs) > 0 || filter.Range != "" || filter.Kernels != nil
-		return printReport(cmd.OutOrStdout(), *format, report, reportView{dir: args[0], top: *top, filtered: filtered})
+		return printReport(cmd.OutOrStdout(), *format, report, reportView{dir: args[0], top: *top, filtered: filter.Narrows()})
 	}
 	return cmd
+}
+
+// filterFlags adds the flags that select events in any trace, and gives the function that reads them.
+func filterFlags(cmd *cobra.Command) func() (analysis.Filter, error) {
+	var filter analysis.Filter
+	flags := cmd.Flags()
+	flags.Var((*sinceStart)(&filter.From), "from", "leave out what starts before this `time` since the trace began, such as 1.5s")
+	flags.Var((*sinceStart)(&filter.To), "to", "leave out what starts from this `time` on")
+	devices := flags.StringSlice("device", nil, "only the GPU work on these `indexes`")
+	flags.StringVar(&filter.Range, "range", "", "only what was called or launched inside ranges with this `name`")
+	flags.StringVar(&filter.Step, "step", "", "the `name` of the range that is one step of work (default: the repeated one that fills most time)")
+	kernels := flags.StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
+	return func() (_ analysis.Filter, err error) {
+		if filter.Devices, err = numbers("--device", *devices); err != nil {
+			return filter, err
+		}
+		if *kernels != "" {
+			if filter.Kernels, err = regexp.Compile(*kernels); err != nil {
+				return filter, misuse{fmt.Errorf("--kernel: %w", err)}
+			}
+		}
+		if flags.Changed("to") && filter.To <= filter.From {
+			return filter, misuse{errors.New("--to must be later than --from")}
+		}
+		return filter, nil
+	}
 }
 
 // sinceStart is a time as a report prints it or as Go writes it.
@@ -129,8 +142,20 @@ func flatten(report *analysis.Report) []flatRow {
 	if report.Invalid > 0 {
 		rows = append(rows, flatRow{Section: "problem", Timing: analysis.Timing{Name: "invalid records", Calls: report.Invalid}})
 	}
+	for _, f := range report.Faults {
+		rows = append(rows, flatRow{Section: "fault", Timing: analysis.Timing{Name: faultLine(&f)}})
+		for _, u := range f.InFlight {
+			rows = append(rows, flatRow{Section: "in flight", Timing: analysis.Timing{Name: u.Name, Calls: u.Count, Total: u.Elapsed}})
+		}
+	}
+	for _, u := range report.Unfinished {
+		rows = append(rows, flatRow{Section: "unfinished " + string(u.Kind), Timing: analysis.Timing{Name: u.Name, Calls: max(u.Count, 1), Total: u.Elapsed}})
+	}
 	for _, d := range report.Devices {
-		rows = append(rows, flatRow{Section: "device", Timing: analysis.Timing{Name: fmt.Sprintf("%d %s", d.Index, d.Name), Total: d.Span}, GPUTime: &d.Busy})
+		rows = append(rows, flatRow{Section: "device", Timing: analysis.Timing{Name: fmt.Sprintf("%d %s", d.Index, d.Name), Total: d.Span}, GPUTime: &d.Busy, Bytes: &d.PeakMemory})
+		for _, idle := range d.Causes {
+			rows = append(rows, flatRow{Section: "idle", Timing: analysis.Timing{Name: fmt.Sprintf("%d %s", d.Index, idle.Cause), Calls: idle.Gaps, Total: idle.Total, Max: idle.Longest}})
+		}
 	}
 	for _, k := range report.Kernels {
 		rows = append(rows, flatRow{Section: "kernel", Timing: k.Timing, GPUTime: &k.Total})
@@ -147,6 +172,15 @@ func flatten(report *analysis.Report) []flatRow {
 			row.Section = "mark"
 		}
 		rows = append(rows, row)
+	}
+	if steps := report.Steps; steps != nil {
+		for _, timing := range []analysis.Timing{steps.Host, steps.GPU, steps.Idle} {
+			timing.Name = steps.Name + ": " + timing.Name
+			rows = append(rows, flatRow{Section: "step", Timing: timing})
+		}
+	}
+	for _, f := range report.Findings {
+		rows = append(rows, flatRow{Section: "finding", Timing: analysis.Timing{Name: f.Summary + ". " + strings.Join(f.Evidence, " "), Total: f.AtStake}})
 	}
 	return rows
 }

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/warpglass/warpglass/internal/analysis"
@@ -24,29 +22,18 @@ func (v reportView) print(out io.Writer, r *analysis.Report) error {
 	w := bufio.NewWriter(out)
 	v.printHeading(w, r)
 
-	printSection(w, "unfinished things", v.top, r.Unfinished,
-		output.Right("FOR", func(u *analysis.Unfinished) string { return output.Duration(u.Elapsed) }),
-		output.Right("PID", func(u *analysis.Unfinished) string { return strconv.Itoa(int(u.PID)) }),
-		output.Right("THREAD", func(u *analysis.Unfinished) string { return strconv.Itoa(int(u.Thread)) }),
-		output.Left("UNFINISHED", func(u *analysis.Unfinished) string {
-			if u.Kind == trace.UnfinishedKernel {
-				return fmt.Sprintf("kernel %s, the first of %s on stream %d", u.Name, output.Count(u.Count), u.Stream)
-			}
-			return string(u.Kind) + " " + u.Name
-		}))
+	printFaults(w, r.Faults)
+	v.printUnfinished(w, r)
 
-	manyHosts := slices.ContainsFunc(r.Devices, func(d analysis.Device) bool { return d.Host != r.Devices[0].Host })
 	printSection(w, "devices", 0, r.Devices,
 		output.Right("BUSY", func(d *analysis.Device) string { return output.Duration(d.Busy) }),
 		output.Right("SHARE", func(d *analysis.Device) string { return output.Percent(d.Busy, d.Span) }),
 		output.Right("IDLE", func(d *analysis.Device) string { return output.Duration(d.Idle) }),
+		output.Right("PEAK MEMORY", func(d *analysis.Device) string { return output.Bytes(d.PeakMemory) }),
 		output.Left("GPU, FROM ITS FIRST WORK TO ITS LAST", func(d *analysis.Device) string {
-			name := fmt.Sprintf("%d: %s (%s)", d.Index, d.Name, d.Target)
-			if manyHosts {
-				name += " on " + d.Host
-			}
-			return name
+			return fmt.Sprintf("%d: %s (%s)%s", d.Index, d.Name, d.Target, onHost(d, r.Devices))
 		}))
+	v.printIdle(w, r.Devices)
 
 	var kernelTime int64
 	for _, kernel := range r.Kernels {
@@ -81,12 +68,14 @@ func (v reportView) print(out io.Writer, r *analysis.Report) error {
 			return rangeLabel(r)
 		}))...)
 
+	printSteps(w, r.Steps)
 	v.printFooter(w, r)
+	printFindings(w, r)
 	return w.Flush()
 }
 
-func (v reportView) printHeading(w io.Writer, r *analysis.Report) {
-	line := func(format string, args ...any) { fmt.Fprintln(w, output.Text(fmt.Sprintf(format, args...))) }
+func (v reportView) printHeading(w *bufio.Writer, r *analysis.Report) {
+	line := func(format string, args ...any) { printLine(w, format, args...) }
 	command := []rune(strings.Join(r.Command, " "))
 	if len(command) > 100 {
 		command = append(command[:99], '…')

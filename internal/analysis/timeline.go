@@ -1,0 +1,196 @@
+package analysis
+
+import (
+	"math"
+	"slices"
+)
+
+// clockSlack is far more than the host's and a GPU's times can disagree.
+const clockSlack = 1_000_000
+
+// timeline walks through one host's events in order of time, holding only those near its place.
+type timeline struct {
+	*summary
+	devices   []*deviceTotals
+	processes map[processKey]*hostProcess
+}
+
+type processKey struct {
+	src *source
+	id  int32
+}
+
+// deviceTotals is a GPU, and where the timeline has got to on it.
+type deviceTotals struct {
+	Device
+	runs   []*run // a heap, by their next start
+	memory memoryLevel
+
+	worked       bool
+	first, last  int64 // of the selected work, in and out of the window
+	until        int64 // the end of all work so far, hidden or not
+	unstagedLast int64 // the same as last, without pageable copies
+	unstagedBusy int64
+
+	// The work that ended last.
+	previousKind        laneKind
+	previousProcess     *hostProcess
+	previousCorrelation int64
+
+	idle idleTotals
+}
+
+// run is what is left of one lane's work from one segment.
+type run struct {
+	*buffer
+	rest    []event
+	process *hostProcess
+	stream  *stream
+}
+
+func newTimeline(s *summary) *timeline {
+	return &timeline{summary: s, processes: map[processKey]*hostProcess{}}
+}
+
+func (t *timeline) device(src *source, id int32) *deviceTotals {
+	d := *src.devices.at(id)
+	if d != nil && !slices.Contains(t.devices, d) {
+		t.devices = append(t.devices, d)
+	}
+	return d
+}
+
+func (t *timeline) add(src *source, c *chunk) {
+	for _, b := range c.lanes {
+		key := processKey{src, b.key.process}
+		if t.processes[key] == nil {
+			t.processes[key] = newHostProcess(src, key.id)
+		}
+		p := t.processes[key]
+		if b.key.kind >= launchLane {
+			p.add(b)
+			b.release()
+		} else if d := t.device(src, b.key.device); d != nil {
+			r := &run{buffer: b, rest: b.events, process: p}
+			if src.streamsWait {
+				r.stream = get(p.streams, b.key.id)
+			}
+			d.runs = append(d.runs, r)
+		}
+	}
+	for _, a := range c.changes {
+		if d := t.device(src, a.Device); d != nil {
+			d.memory.pending = append(d.memory.pending, memoryChange{a.Start + src.offset, a.Bytes, processKey{src, a.Process}, (*src.scopes.at(a.Scope)).selected})
+		}
+	}
+}
+
+// advance is told that every event which starts before the horizon has been added.
+func (t *timeline) advance(horizon int64) {
+	for _, d := range t.devices {
+		t.walk(d, horizon)
+		d.memory.advance(horizon, t.from, t.to)
+	}
+	for key, p := range t.processes {
+		if t.forget(p, horizon); p.ended < horizon || horizon == math.MaxInt64 {
+			t.steps.retire(p, len(p.steps))
+			delete(t.processes, key)
+		}
+	}
+}
+
+// walk merges a GPU's runs.
+func (t *timeline) walk(d *deviceTotals, horizon int64) {
+	for i := len(d.runs)/2 - 1; i >= 0; i-- {
+		siftDown(d.runs, i)
+	}
+	for len(d.runs) > 0 && d.runs[0].rest[0].start <= horizon {
+		r, limit := d.runs[0], horizon
+		for _, other := range d.runs[1:min(3, len(d.runs))] {
+			limit = min(limit, other.rest[0].start)
+		}
+		n := 0
+		for ; n < len(r.rest) && r.rest[n].start <= limit; n++ {
+			t.visit(d, r, &r.rest[n])
+		}
+		if r.rest = r.rest[n:]; len(r.rest) == 0 {
+			r.release()
+			last := len(d.runs) - 1
+			d.runs[0], d.runs[last] = d.runs[last], nil
+			d.runs = d.runs[:last]
+		}
+		siftDown(d.runs, 0)
+	}
+}
+
+func siftDown(runs []*run, i int) {
+	for child := 2*i + 1; child < len(runs); i, child = child, 2*child+1 {
+		if child+1 < len(runs) && runs[child+1].rest[0].start < runs[child].rest[0].start {
+			child++
+		}
+		if runs[i].rest[0].start <= runs[child].rest[0].start {
+			return
+		}
+		runs[i], runs[child] = runs[child], runs[i]
+	}
+}
+
+// within gives how much of a time lies in the window.
+func (s *summary) within(from, to int64) int64 {
+	if from, to = max(from, s.from), min(to, s.to); from < to {
+		return to - from
+	}
+	return 0
+}
+
+// visit takes a GPU's work in order of start.
+func (t *timeline) visit(d *deviceTotals, r *run, w *event) {
+	src, kind := r.process.src, r.key.kind
+	ran := src.started.at(w.what)
+	if !r.key.hidden {
+		if !d.worked {
+			d.worked, d.first, d.last, d.unstagedLast = true, w.start, w.start, w.start
+			d.until = max(d.until, w.start)
+		}
+		scope := *src.scopes.at(w.where)
+		idle := t.within(d.until, w.start)
+		var launch *event
+		if idle > 0 || scope.inStep {
+			launch = r.process.launch(w.correlation)
+		}
+		firstStep := scope.inStep && launch != nil && r.process.creditStep(launch, w, idle)
+		if d.until > d.last {
+			if ns := t.within(d.last, min(d.until, w.start)); ns > 0 {
+				d.idle.add(blame{cause: filteredOut}, ns)
+			}
+		}
+		if idle > 0 {
+			g := gap{d.until, w, r, scope, launch, kind == kernelLane && !*ran, firstStep}
+			d.idle.addGap(&g, d.blameFor(&g), idle)
+		}
+
+		d.Busy += t.within(max(w.start, d.last), w.end)
+		d.last = max(d.last, w.end)
+		inWindow := w.start >= t.from && w.start < t.to
+		if kind != pageableLane {
+			d.unstagedBusy += t.within(max(w.start, d.unstagedLast), w.end)
+			d.unstagedLast = max(d.unstagedLast, w.end)
+		} else if inWindow {
+			get(d.idle.staged, scope.totals).add(w.end - w.start)
+		}
+	}
+
+	*ran = true
+	if r.stream != nil {
+		r.stream.reached = max(r.stream.reached, w.correlation)
+	}
+	if w.end >= d.until {
+		d.until, d.previousKind, d.previousCorrelation = w.end, kind, w.correlation
+		if d.previousProcess != r.process {
+			d.previousProcess = r.process
+		}
+		if d.idle.carried != nil {
+			d.idle.carried = nil
+		}
+	}
+}
