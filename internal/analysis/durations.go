@@ -38,37 +38,65 @@ func (d *durations) add(ns int64) {
 	d.count++
 	d.total += ns
 	if d.bins != nil {
-		d.bin(ns)
+		d.bin(ns, 1)
 	} else if d.exact = append(d.exact, ns); len(d.exact) > exactDurations {
-		d.bins = new([64 - binBits]*[1 << binBits]int64)
-		for _, ns := range d.exact {
-			d.bin(ns)
-		}
-		d.exact = nil
+		d.startBins()
 	}
 }
 
-func (d *durations) bin(ns int64) {
+func (d *durations) bin(ns, count int64) {
 	value := uint64(max(ns, 0))
 	octave := bits.Len64(value >> binBits)
 	if d.bins[octave] == nil {
 		d.bins[octave] = new([1 << binBits]int64)
 	}
-	d.bins[octave][value>>max(octave-1, 0)%(1<<binBits)]++
+	d.bins[octave][value>>max(octave-1, 0)%(1<<binBits)] += count
 }
 
-// percentile gives the lowest duration that at least this share of them do not exceed.
-func (d *durations) percentile(percent int64) int64 {
-	rank := (d.count*percent + 99) / 100
-	if d.bins == nil {
-		return d.exact[rank-1]
+func (d *durations) startBins() {
+	d.bins = new([64 - binBits]*[1 << binBits]int64)
+	for _, ns := range d.exact {
+		d.bin(ns, 1)
 	}
-	for octave, bins := range d.bins {
-		if bins == nil {
-			continue
+	d.exact = nil
+}
+
+func (d *durations) merge(more *durations) {
+	if more.bins == nil {
+		for _, ns := range more.exact {
+			d.add(ns)
 		}
-		for i, count := range bins {
-			if rank -= count; rank > 0 {
+		return
+	}
+	if d.bins == nil {
+		d.startBins()
+	}
+	if d.count == 0 || more.min < d.min {
+		d.min = more.min
+	}
+	d.max, d.count, d.total = max(d.max, more.max), d.count+more.count, d.total+more.total
+	for _, v := range more.values() {
+		d.bin(v.ns, v.count)
+	}
+}
+
+// counted is a duration and how often it came.
+type counted struct{ ns, count int64 }
+
+// values gives the durations in rising order.
+func (d *durations) values() []counted {
+	if d.bins == nil {
+		slices.Sort(d.exact)
+		values := make([]counted, len(d.exact))
+		for i, ns := range d.exact {
+			values[i] = counted{ns, 1}
+		}
+		return values
+	}
+	var values []counted
+	for octave, bins := range d.bins {
+		for i := 0; bins != nil && i < len(bins); i++ {
+			if bins[i] == 0 {
 				continue
 			}
 			value := int64(i)
@@ -76,16 +104,26 @@ func (d *durations) percentile(percent int64) int64 {
 				width := int64(1) << (octave - 1)
 				value = (value+1<<binBits)*width + width/2
 			}
-			return min(max(value, d.min), d.max)
+			values = append(values, counted{min(max(value, d.min), d.max), bins[i]})
 		}
 	}
-	return d.max
+	return values
 }
 
 func (d *durations) timing(name string) Timing {
 	if d.count == 0 {
 		return Timing{Name: name}
 	}
-	slices.Sort(d.exact)
-	return Timing{name, d.count, d.total, d.total / d.count, d.min, d.percentile(50), d.percentile(99), d.max}
+	values := d.values()
+	// A percentile is the lowest duration that at least this share of them do not exceed.
+	percentile := func(percent int64) int64 {
+		rank := (d.count*percent + 99) / 100
+		for _, v := range values {
+			if rank -= v.count; rank <= 0 {
+				return v.ns
+			}
+		}
+		return d.max
+	}
+	return Timing{name, d.count, d.total, d.total / d.count, d.min, percentile(50), percentile(99), d.max}
 }

@@ -224,8 +224,7 @@ func (s *summary) kernelFindings(kernels []Kernel, steady, busy int64) (findings
 		}
 		b := s.buildOf(v)
 		f := Finding{AtStake: min(k.Total, busy), Kernel: k.Symbol}
-		launched := fmt.Sprintf("It took %s of the kernels' time, as %s blocks of %s threads with %d registers each and %s of shared memory.",
-			output.Percent(k.Total, sum), sides(v.Grid), sides(v.Block), b.Registers, output.Bytes(b.Shared+int(v.DynamicShared)))
+		launched := fmt.Sprintf("It took %s of the kernels' time, as %s, with %d registers for each thread.", output.Percent(k.Total, sum), v.Shape, b.Registers)
 		fit, known := b.occupancy(v.Shape)
 		tiled := b.Registers >= tiledRegisters && b.Shared+int(v.DynamicShared) >= tiledShared
 		switch blocks := volume(v.Grid); {

@@ -31,6 +31,7 @@ type rangeTotals struct {
 	group    rangeName // its name, or the one that it shares with its numbered siblings
 	surveyed tally
 	launches bool // as far as the survey saw
+	isMain   bool
 	marks    int64
 	launched Launched
 	credited *scopeUse // last

@@ -11,6 +11,7 @@ import (
 	"github.com/warpglass/warpglass/gpubin/code"
 	"github.com/warpglass/warpglass/gpubin/target"
 	"github.com/warpglass/warpglass/internal/occupancy"
+	"github.com/warpglass/warpglass/internal/output"
 	"github.com/warpglass/warpglass/internal/parallel"
 	"github.com/warpglass/warpglass/trace"
 )
@@ -20,6 +21,14 @@ type Shape struct {
 	Grid          [3]int32 `json:"grid"`
 	Block         [3]int32 `json:"block"`
 	DynamicShared int32    `json:"dynamic_shared"`
+}
+
+func (s Shape) String() string {
+	text := sides(s.Grid) + " blocks of " + sides(s.Block) + " threads"
+	if s.DynamicShared > 0 {
+		text += " and " + output.Bytes(int(s.DynamicShared)) + " of dynamic shared memory"
+	}
+	return text
 }
 
 func volume(sides [3]int32) int64 { return int64(sides[0]) * int64(sides[1]) * int64(sides[2]) }

@@ -143,12 +143,22 @@ func (s *summary) chooseSteps() error {
 	chosen := max(0, slices.IndexFunc(candidates, func(name rangeName) bool {
 		return 2*groups[name].time >= groups[candidates[0]].time && stepLike.MatchString(name.name)
 	}))
-	s.steps.name = candidates[chosen]
+	s.useSteps(candidates[chosen])
+	return nil
+}
+
+// useSteps says whether the trace has a range of this name. No name means no steps.
+func (s *summary) useSteps(name rangeName) bool {
+	none := name == rangeName{}
+	if !none && !slices.ContainsFunc(s.scopeOrder, func(scope *scopeUse) bool { return scope.totals.group == name }) {
+		return false
+	}
+	s.steps.name = name
 	for _, scope := range s.scopeOrder {
-		scope.isStep = scope.totals.group == s.steps.name && !scope.parent.inStep
+		scope.isStep = !none && scope.totals.group == name && !scope.parent.inStep
 		scope.inStep = scope.isStep || scope.parent.inStep
 	}
-	return nil
+	return !none
 }
 
 func (p *hostProcess) addSteps(events []event) {

@@ -148,6 +148,9 @@ func (s *summary) countRanges(src *source, _ int, batch []trace.Range) {
 			scope.totals.marks++
 		default:
 			scope.totals.note(r.Duration, scope)
+			if r.Kind == trace.Main {
+				scope.totals.isMain = true
+			}
 		}
 	}
 }

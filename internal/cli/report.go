@@ -28,7 +28,7 @@ func reportCommand() *cobra.Command {
 	parseFilter := filterFlags(cmd)
 	flags := cmd.Flags()
 	pids := flags.StringSlice("pid", nil, "only these `processes`")
-	top := flags.Int("top", 2*summaryRows, "`rows` in each table, or 0 for all; JSON and CSV have all")
+	parseTop := topFlag(cmd)
 	format := formatFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -39,8 +39,9 @@ func reportCommand() *cobra.Command {
 		if filter.PIDs, err = numbers("--pid", *pids); err != nil {
 			return err
 		}
-		if *top < 0 {
-			return misuse{errors.New("--top cannot be negative")}
+		top, err := parseTop()
+		if err != nil {
+			return err
 		}
 		t, err := trace.Open(args[0])
 		if err != nil {
@@ -50,9 +51,19 @@ func reportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printReport(cmd.OutOrStdout(), *format, report, reportView{dir: args[0], top: *top, filtered: filter.Narrows()})
+		return printReport(cmd.OutOrStdout(), *format, report, reportView{dir: args[0], top: top, filtered: filter.Narrows()})
 	}
 	return cmd
+}
+
+func topFlag(cmd *cobra.Command) func() (int, error) {
+	top := cmd.Flags().Int("top", 2*summaryRows, "`rows` in each table, or 0 for all; JSON and CSV have all")
+	return func() (int, error) {
+		if *top < 0 {
+			return 0, misuse{errors.New("--top cannot be negative")}
+		}
+		return *top, nil
+	}
 }
 
 // filterFlags adds the flags that select events in any trace, and gives the function that reads them.

@@ -128,6 +128,10 @@ func (v reportView) printFooter(w io.Writer, r *analysis.Report) {
 
 // printSection prints up to top rows, and nothing if there are none. The caller's buffer keeps any error.
 func printSection[T any](w *bufio.Writer, what string, top int, rows []T, columns ...output.Column[T]) {
+	printRows(w, "report", what, top, rows, columns...)
+}
+
+func printRows[T any](w *bufio.Writer, command, what string, top int, rows []T, columns ...output.Column[T]) {
 	if len(rows) == 0 {
 		return
 	}
@@ -138,7 +142,7 @@ func printSection[T any](w *bufio.Writer, what string, top int, rows []T, column
 	fmt.Fprintln(w)
 	output.WriteTable(w, columns, shown)
 	if len(shown) < len(rows) {
-		fmt.Fprintf(w, "… of %s %s; 'warpglass report --top 0' shows all\n", output.Count(len(rows)), what)
+		fmt.Fprintf(w, "… of %s %s; 'warpglass %s --top 0' shows all\n", output.Count(len(rows)), what, command)
 	}
 }
 

@@ -1,0 +1,367 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/symbol"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// DiffOptions says how two traces are compared.
+type DiffOptions struct {
+	Filter Filter // for both
+	// SameWork says that the runs did equal work, whatever their counts suggest.
+	SameWork bool
+	// Nvdisasm gives the path of that program, or "".
+	Nvdisasm func() string
+}
+
+// Diff is what changed from one trace to another, for the amount of work that the new one did.
+type Diff struct {
+	Old Run `json:"old"`
+	New Run `json:"new"`
+	// Scale is the new run's work over the old one's. ScaledBy is "steps", "kernel_counts" or "nothing".
+	Scale    float64 `json:"scale"`
+	ScaledBy string  `json:"scaled_by"`
+	Step     string  `json:"step"`
+	// GPU is all kernels and copies. Its delta has only their changes beyond noise.
+	GPU     Change   `json:"gpu"`
+	Kernels []Change `json:"kernels"` // these lists have the largest change first
+	Copies  []Change `json:"copies"`
+	Ranges  []Change `json:"ranges"`
+}
+
+// Run is one of the two traces.
+type Run struct {
+	Command  []string `json:"command"`
+	GPUs     []string `json:"gpus"`
+	Steps    int64    `json:"steps"`
+	Complete bool     `json:"complete"`
+	Problems []string `json:"problems"`
+}
+
+// Verdict is what a difference amounts to.
+type Verdict string
+
+// The verdicts.
+const (
+	Slower    Verdict = "slower"
+	Faster    Verdict = "faster"
+	Added     Verdict = "added"
+	Removed   Verdict = "removed"
+	Same      Verdict = "same"      // within noise
+	Uncertain Verdict = "uncertain" // too few samples to tell, or a range that spans the runs' unequal lengths
+)
+
+// Real says whether something changed beyond noise.
+func (v Verdict) Real() bool { return v != Same && v != Uncertain }
+
+// Change compares everything with one name.
+type Change struct {
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	// Delta is the change in total time from Baseline, which is what the old run would have taken for the new one's work.
+	Delta    int64  `json:"delta_ns"`
+	Baseline int64  `json:"baseline_ns"`
+	Old      Timing `json:"old"`
+	New      Timing `json:"new"`
+	// CountChanged means that it ran more or less often for equal work.
+	CountChanged bool `json:"count_changed"`
+
+	Symbol    string        `json:"symbol,omitempty"`
+	OldSymbol string        `json:"old_symbol,omitempty"` // if it differs
+	Kernel    *KernelChange `json:"kernel,omitempty"`
+
+	oldKernel, newKernel *kernelTotals
+}
+
+// Compare reads two traces. The error is for a filter that selects nothing, and for traces with nothing to compare.
+func Compare(old, now *trace.Trace, options DiffOptions) (*Diff, error) {
+	var sides [2]*summary
+	var errs [2]error
+	traces := [2]*trace.Trace{old, now}
+	both(func(i int) {
+		if sides[i], errs[i] = newSummary(traces[i], options.Filter); errs[i] != nil {
+			errs[i] = fmt.Errorf("%s: %w", traces[i].Dir, errs[i])
+		}
+	})
+	if err := cmp.Or(errs[0], errs[1]); err != nil {
+		return nil, err
+	}
+	if names := [2]rangeName{sides[0].steps.name, sides[1].steps.name}; names[0] != names[1] {
+		shared := names[0] != rangeName{} && sides[1].useSteps(names[0]) || names[1] != rangeName{} && sides[0].useSteps(names[1])
+		if !shared {
+			both(func(i int) { sides[i].useSteps(rangeName{}) })
+		}
+	}
+
+	var runs [2]Run
+	var kernels [2][]Kernel
+	var ranges [2]map[rangeName]*rangeTotals
+	both(func(i int) {
+		s := sides[i]
+		s.totalsOnly = true
+		s.scan()
+		kernels[i], ranges[i] = s.kernelRows(), s.rangeGroups()
+		runs[i] = s.run(ranges[i])
+	})
+	for i, s := range sides {
+		if len(kernels[i])+len(s.copies)+len(ranges[i]) == 0 {
+			return nil, errors.New(strings.Join(append([]string{traces[i].Dir + " has no kernel, copy or range to compare"}, runs[i].Problems...), "; "))
+		}
+	}
+
+	d := &Diff{Old: runs[0], New: runs[1], Scale: 1, ScaledBy: "nothing", Kernels: matchKernels(sides, kernels)}
+	switch {
+	case options.SameWork:
+	case d.Old.Steps > 0 && d.New.Steps > 0:
+		d.Scale, d.ScaledBy, d.Step = float64(d.New.Steps)/float64(d.Old.Steps), "steps", sides[0].steps.name.label()
+	default:
+		if scale, ok := usualRatio(d.Kernels); ok {
+			d.Scale, d.ScaledBy = scale, "kernel_counts"
+		}
+	}
+	for i := range d.Kernels {
+		c := &d.Kernels[i]
+		c.compare(&c.oldKernel.repeats, &c.newKernel.repeats, d.Scale, gpuNoise, 0)
+	}
+	d.Copies, d.Ranges = compareCopies(sides, d.Scale), compareRanges(sides, ranges, d.Scale)
+	for _, list := range [][]Change{d.Kernels, d.Copies, d.Ranges} {
+		slices.SortFunc(list, func(a, b Change) int {
+			return cmp.Or(cmp.Compare(max(b.Delta, -b.Delta), max(a.Delta, -a.Delta)), strings.Compare(a.Name, b.Name))
+		})
+	}
+	d.sumGPU()
+	explainKernels(sides, d.Kernels, options.Nvdisasm)
+	return d, nil
+}
+
+func both(do func(side int)) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		do(0)
+	}()
+	do(1)
+	<-done
+}
+
+func (s *summary) run(ranges map[rangeName]*rangeTotals) Run {
+	var report Report
+	s.describe(&report)
+	run := Run{Command: orEmpty(s.trace.Recorders[0].Command), GPUs: []string{}, Complete: report.Complete, Problems: report.Problems}
+	for _, f := range report.Faults {
+		run.Complete, run.Problems = false, append(run.Problems, fmt.Sprintf("process %d had a GPU fault: %s", f.PID, f.Error))
+	}
+	for _, d := range s.devices {
+		if d.Index >= 0 && !slices.Contains(run.GPUs, d.Name) {
+			run.GPUs = append(run.GPUs, d.Name)
+		}
+	}
+	slices.Sort(run.GPUs)
+	if steps := ranges[s.steps.name]; steps != nil {
+		run.Steps = steps.inSteps
+	}
+	return run
+}
+
+// rangeGroups leaves out main, which comes once and is mostly start-up.
+func (s *summary) rangeGroups() map[rangeName]*rangeTotals {
+	s.creditRanges()
+	groups := map[rangeName]*rangeTotals{}
+	for _, totals := range s.ranges {
+		if totals.count > 0 && !totals.isMain {
+			group := get(groups, totals.group)
+			group.merge(&totals.durations)
+			group.inSteps += totals.inSteps
+			group.launched.add(totals.launched)
+		}
+	}
+	return groups
+}
+
+// matchKernels pairs kernels by symbol. Those left over are paired by less and less of their names, where that is unambiguous:
+// an anonymous namespace, a parameter, a template argument or a generated number may have changed.
+func matchKernels(sides [2]*summary, left [2][]Kernel) []Change {
+	changes := []Change{}
+	for _, key := range []func(*Kernel) string{
+		func(k *Kernel) string { return k.Symbol },
+		func(k *Kernel) string { return k.Demangled },
+		func(k *Kernel) string { return k.Demangled[:strings.LastIndex(k.Demangled, ">(")+1] },
+		func(k *Kernel) string { return symbol.Family(k.Symbol) },
+		func(k *Kernel) string { return strings.TrimRight(symbol.Family(k.Symbol), "0123456789") },
+	} {
+		groups := map[string]*[2][]Kernel{}
+		for side, kernels := range left {
+			for _, k := range kernels {
+				group := get(groups, key(&k))
+				group[side] = append(group[side], k)
+			}
+		}
+		left = [2][]Kernel{}
+		for name, group := range groups {
+			if name == "" || len(group[0]) != 1 || len(group[1]) != 1 {
+				left[0], left[1] = append(left[0], group[0]...), append(left[1], group[1]...)
+				continue
+			}
+			old, now := group[0][0].Symbol, group[1][0].Symbol
+			c := Change{Name: group[1][0].Name, Symbol: now, oldKernel: sides[0].kernels[old], newKernel: sides[1].kernels[now]}
+			if old != now {
+				c.OldSymbol = old
+			}
+			changes = append(changes, c)
+		}
+	}
+	for _, k := range left[0] {
+		changes = append(changes, Change{Name: k.Name, Symbol: k.Symbol, oldKernel: sides[0].kernels[k.Symbol], newKernel: new(kernelTotals)})
+	}
+	for _, k := range left[1] {
+		changes = append(changes, Change{Name: k.Name, Symbol: k.Symbol, oldKernel: new(kernelTotals), newKernel: sides[1].kernels[k.Symbol]})
+	}
+	return changes
+}
+
+// usualRatio is the median ratio of the counts of the kernels that repeat and take some of the time.
+func usualRatio(kernels []Change) (float64, bool) {
+	var total int64
+	for _, k := range kernels {
+		total += k.oldKernel.total
+	}
+	var ratios []float64
+	for _, k := range kernels {
+		old, now := k.oldKernel, k.newKernel
+		if min(old.count, now.count) > 0 && max(old.count, now.count) >= fewestSamples && old.total >= total/100 {
+			ratios = append(ratios, float64(now.count)/float64(old.count))
+		}
+	}
+	if len(ratios) == 0 {
+		return 0, false
+	}
+	slices.Sort(ratios)
+	return min(max(1, ratios[(len(ratios)-1)/2]), ratios[len(ratios)/2]), true // of two, the one nearer to equal work
+}
+
+// compare leaves out the longest warmUps of each side.
+func (c *Change) compare(old, now *repeats, scale float64, noise noise, warmUps int64) {
+	c.Old, c.New = old.timing(c.Name), now.timing(c.Name)
+	// What is in steps grows with them. What is outside may be set-up, which does not, or anything in between.
+	outside, outsideNow := float64(old.count-old.inSteps), float64(now.count-now.inSteps)
+	expected := scale*float64(old.inSteps) + min(max(outsideNow, min(outside, scale*outside)), max(outside, scale*outside))
+	warmUps = min(warmUps, old.count/5, now.count/5)
+	before, after := distributionOf(&old.durations, warmUps), distributionOf(&now.durations, warmUps)
+	baseline := expected * before.mean
+	delta := float64(now.count)*after.mean - baseline
+	c.Baseline, c.Delta = int64(math.Round(baseline)), int64(math.Round(delta))
+
+	switch {
+	case old.count == 0:
+		c.Verdict = Added
+		return
+	case now.count == 0:
+		c.Verdict = Removed
+		return
+	}
+	c.CountChanged = math.Abs(float64(now.count)-expected) > 0.5+gpuNoise.share*expected
+	switch moved, known := noise.judge(before, after); {
+	case math.Abs(delta) <= noise.share*baseline, known && !moved && !c.CountChanged:
+		c.Verdict = Same
+	case !known && !c.CountChanged:
+		c.Verdict = Uncertain
+	case delta > 0:
+		c.Verdict = Slower
+	default:
+		c.Verdict = Faster
+	}
+}
+
+func keysOfBoth[K comparable, V any](a, b map[K]*V) []K {
+	all := maps.Clone(a)
+	maps.Copy(all, b)
+	return slices.Collect(maps.Keys(all))
+}
+
+func compareCopies(sides [2]*summary, scale float64) []Change {
+	changes := []Change{}
+	for _, name := range keysOfBoth(sides[0].copies, sides[1].copies) {
+		c := Change{Name: name.String()}
+		c.compare(&get(sides[0].copies, name).repeats, &get(sides[1].copies, name).repeats, scale, copyNoise, 0)
+		changes = append(changes, c)
+	}
+	return changes
+}
+
+func compareRanges(sides [2]*summary, ranges [2]map[rangeName]*rangeTotals, scale float64) []Change {
+	warmUps := int64(1)
+	for _, s := range sides {
+		var workers int64
+		for _, src := range s.sources {
+			for _, p := range src.Processes {
+				if p.UsedGPU {
+					workers++
+				}
+			}
+		}
+		warmUps = max(warmUps, workers)
+	}
+	changes := []Change{}
+	for _, name := range keysOfBoth(ranges[0], ranges[1]) {
+		c, old, now := Change{Name: name.label()}, get(ranges[0], name), get(ranges[1], name)
+		c.compare(&old.repeats, &now.repeats, scale, hostNoise, warmUps)
+		// An epoch holds more steps when the run is longer.
+		if held := float64(old.launched.Kernels); math.Abs(scale-1) > gpuNoise.share && old.inSteps == 0 && held > 0 && now.count > 0 &&
+			math.Abs(float64(now.launched.Kernels)/float64(now.count)*float64(old.count)/held-1) > gpuNoise.share {
+			c.Verdict, c.Delta = Uncertain, 0
+		}
+		changes = append(changes, c)
+	}
+	return changes
+}
+
+func (d *Diff) sumGPU() {
+	gpu := Change{Name: "all GPU work", Verdict: Same}
+	for _, c := range slices.Concat(d.Kernels, d.Copies) {
+		gpu.Baseline += c.Baseline
+		gpu.Old.Calls, gpu.Old.Total = gpu.Old.Calls+c.Old.Calls, gpu.Old.Total+c.Old.Total
+		gpu.New.Calls, gpu.New.Total = gpu.New.Calls+c.New.Calls, gpu.New.Total+c.New.Total
+		if c.Verdict.Real() {
+			gpu.Delta += c.Delta
+		}
+	}
+	if floor := int64(gpuNoise.share * float64(gpu.Baseline)); gpu.Delta > floor {
+		gpu.Verdict = Slower
+	} else if gpu.Delta < -floor {
+		gpu.Verdict = Faster
+	}
+	d.GPU = gpu
+}
+
+// Regressions lists what got slower by more than a share of its own time. Only what costs 1% of the whole counts,
+// and a kernel that was added counts through the sum of all GPU work, as it may have replaced another.
+func (d *Diff) Regressions(share float64) []Change {
+	over := func(c *Change) bool { return c.Verdict == Slower && float64(c.Delta) > share*float64(c.Baseline) }
+	longestRange := d.GPU.Baseline
+	for _, c := range d.Ranges {
+		if c.Verdict != Uncertain {
+			longestRange = max(longestRange, c.Baseline)
+		}
+	}
+	found := []Change{}
+	for i, list := range [][]Change{d.Kernels, d.Copies, d.Ranges, {d.GPU}} {
+		whole := d.GPU.Baseline
+		if i == 2 {
+			whole = longestRange
+		}
+		for _, c := range list {
+			if over(&c) && c.Delta >= whole/100 {
+				found = append(found, c)
+			}
+		}
+	}
+	return found
+}
