@@ -147,19 +147,18 @@ func (d *Decoder) readOperands(inst *Inst, f *form, address uint64) bool {
 		}
 
 		if value&vectorBit != 0 {
-			*op = Operand{VGPR + Kind(value>>9&1), count, flags, spec.style, value & 0xff}
+			op.Kind, op.Count, op.Flags, op.style, op.Value = VGPR+Kind(value>>9&1), count, flags, spec.style, value&0xff
 			if value&accumulatorBit != 0 && value&0xff+uint32(count) > 256 {
 				return false
 			}
 			continue
 		}
-		var scalar Operand
 		if count <= 2 {
-			scalar = d.scalars[(count-1)&1][uint8(value)]
+			*op = d.scalars[(count-1)&1][uint8(value)]
 		} else {
-			scalar = d.scalar(value&0xff, count)
+			*op = d.scalar(value&0xff, count)
 		}
-		switch scalar.Kind {
+		switch op.Flags, op.style = flags, spec.style; op.Kind {
 		case invalid:
 			return false
 		case Literal:
@@ -170,9 +169,8 @@ func (d *Decoder) readOperands(inst *Inst, f *form, address uint64) bool {
 			if at > 4 && d.processor.generation < 10 { // only one-word instructions could take a literal
 				return false
 			}
-			scalar.Value, inst.Size = w[at/4&7], int(at)+4
+			op.Value, inst.Size = w[at/4&7], int(at)+4
 		}
-		*op = Operand{scalar.Kind, scalar.Count, flags, spec.style, scalar.Value}
 	}
 	return true
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/warpglass/warpglass/internal/sass"
 )
 
-// MaxFunctionSize bounds one function, whose listing takes some 25 times its size in memory.
-const MaxFunctionSize = 512 << 20
+// MaxFunctionSize bounds one function, whose listing takes up to 40 times its size in memory.
+const MaxFunctionSize = 256 << 20
 
 // Function is a kernel or device function that has a listing of its own.
 type Function struct {

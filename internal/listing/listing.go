@@ -92,7 +92,9 @@ func (l *Listing) reset(image *Image, f *Function) {
 
 // add ends an instruction whose text has been appended.
 func (l *Listing) add(at, size int, class Class, flow amdisa.Flow) {
-	l.Instructions = append(l.Instructions, Instruction{At: uint32(at), Size: uint32(size), Target: -1, textEnd: len(l.text), Class: class, Flow: flow})
+	l.Instructions = append(l.Instructions, Instruction{})
+	in := &l.Instructions[len(l.Instructions)-1] // in place: copying fields just written stalls the CPU
+	in.At, in.Size, in.Target, in.textEnd, in.Class, in.Flow = uint32(at), uint32(size), -1, len(l.text), class, flow
 }
 
 // appendData appends bytes as an assembler's directive.

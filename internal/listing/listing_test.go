@@ -166,6 +166,27 @@ func TestSASSFlow(t *testing.T) {
 	}
 }
 
+func TestPTXFlow(t *testing.T) {
+	got := ""
+	each([]byte(`.version 8.0
+.target sm_90
+.entry k() { // bra.uni B;
+table: .branchtargets A,
+  B;
+	brx.idx %r1, table; /* ret; */
+A:	{ ld.shared::cta.v2.u32 {%r1, %r2},
+	    [%rd1]; @!%p1 bra A; }
+B:	ret;
+}`), func(l *Listing) {
+		for i, in := range l.Instructions {
+			got += fmt.Sprintln(string(l.Text(i)), in.Class, l.Blocks[in.Block].Successors)
+		}
+	})
+	if got != "brx.idx %r1, table control [1 2]\nld.shared::cta.v2.u32 {%r1, %r2}, [%rd1] shared [1 2]\n@!%p1 bra A control [1 2]\nret control []\n" {
+		t.Error(got)
+	}
+}
+
 func FuzzSASS(f *testing.F) {
 	f.Add(sassSample)
 	f.Fuzz(func(t *testing.T, text string) { checkFormats(t, readSample(t, text)) })

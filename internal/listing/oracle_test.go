@@ -120,6 +120,16 @@ func TestSASSAndItsLinesAreNvdisasms(t *testing.T) {
 	}
 }
 
+func TestJumpTablesAndSpillsAreNvdisasms(t *testing.T) {
+	t.Parallel()
+	cubin := build(t, testenv.Path(t, "cuda13/bin/nvcc"), "-cubin", "-lineinfo", "-arch=sm_90", "-maxrregcount=24", "testdata/indirect.cu")
+	rows := agree(t, cubin, asInNvdisasm(t, "nvdisasm"))
+	if !slices.ContainsFunc(rows, func(r listing.Row) bool { return strings.Contains(r.Text, "BRX") && r.BranchTarget != nil }) ||
+		!slices.ContainsFunc(rows, func(r listing.Row) bool { return r.Class == "spill" && r.Kernel == "crowded" }) {
+		t.Error("a jump table's targets or the spills are missing")
+	}
+}
+
 // A debug build has its inlined calls in .debug_info, where nvdisasm does not look.
 func TestDebugCubinHasNvdisasmsLinesAndItsCalls(t *testing.T) {
 	t.Parallel()

@@ -26,15 +26,17 @@ func readPTXFiles(module []byte) map[string]*lines.File {
 type ptxReader struct {
 	*Listing
 	labels   map[string]int32
-	branches map[int32]string
+	branches map[int32]string    // the label that each branch names
+	tables   map[string][]string // the labels of each .branchtargets
 	// inlined has the last call that each place was inlined at, since a .loc names only one caller.
 	inlined map[lines.Location]*lines.Call
 }
 
 // readPTX fills the listing with a function's instructions. Its declarations are in Listing.PTX.
 func (l *Listing) readPTX() {
-	r := ptxReader{l, map[string]int32{}, map[int32]string{}, map[lines.Location]*lines.Call{}}
+	r := ptxReader{l, map[string]int32{}, map[int32]string{}, map[string][]string{}, map[lines.Location]*lines.Call{}}
 	text := blankComments(l.Image.Object.Code(&l.Function.Function))
+	label := ""
 	for at := bytes.IndexByte(text, '{') + 1; at < len(text); {
 		rest := text[at:]
 		if c := rest[0]; c <= ' ' || c == '{' || c == '}' || c == ';' {
@@ -42,10 +44,11 @@ func (l *Listing) readPTX() {
 			continue
 		}
 		word := rest[:len(rest)-len(bytes.TrimLeftFunc(rest, func(r rune) bool { return r > ' ' && r != ':' && r != ';' }))]
-		if len(word) < len(rest) && rest[len(word)] == ':' && !bytes.HasPrefix(rest[len(word):], []byte("::")) {
-			r.labels[string(word)] = int32(len(l.Instructions))
-			l.symbols = append(l.symbols, symbolAt{int32(len(l.Instructions)), output.Text(string(word))})
-			at += len(word) + 1
+		if after := bytes.TrimLeft(rest[len(word):], " \t"); bytes.HasPrefix(after, []byte(":")) && !bytes.HasPrefix(after, []byte("::")) {
+			label = string(word)
+			r.labels[label] = int32(len(l.Instructions))
+			l.symbols = append(l.symbols, symbolAt{int32(len(l.Instructions)), output.Text(label)})
+			at = len(text) - len(after) + 1
 			continue
 		}
 		end := ";"
@@ -53,19 +56,36 @@ func (l *Listing) readPTX() {
 			end = "\n"
 		}
 		statement, _, _ := bytes.Cut(rest, []byte(end))
-		if end == "\n" {
-			r.location(at, strings.Fields(strings.ReplaceAll(string(statement), ",", " ")))
-		} else if rest[0] != '.' {
+		switch {
+		case rest[0] != '.':
 			r.instruction(at, statement)
+		case string(word) == ".loc":
+			r.location(at, ptxWords(string(statement)))
+		case string(word) == ".branchtargets":
+			r.tables[label] = ptxWords(string(statement))[1:]
 		}
 		at += len(statement) + 1
 	}
 	for from := range int32(len(l.Instructions)) {
-		if to, ok := r.labels[r.branches[from]]; ok && r.branches[from] != "" && int(to) < len(l.Instructions) {
-			l.references = append(l.references, reference{from, to})
+		name, branches := r.branches[from]
+		targets, indirect := r.tables[name]
+		if !indirect {
+			targets = []string{name}
+		}
+		for _, target := range targets {
+			if !branches || len(l.references) > len(text) { // many branches could share one long table
+				break
+			}
+			if to, ok := r.labels[target]; ok && int(to) < len(l.Instructions) {
+				l.references = append(l.references, reference{from, to})
+			}
 		}
 	}
 	l.findBlocks()
+}
+
+func ptxWords(statement string) []string {
+	return strings.Fields(strings.ReplaceAll(statement, ",", " "))
 }
 
 // PTX gives the function's own text, declarations and comments included.
@@ -124,11 +144,11 @@ func (r *ptxReader) instruction(at int, statement []byte) {
 	}
 	flow := amdisa.Next
 	switch opcode {
-	case "bra":
-		flow, r.branches[int32(len(r.Instructions))] = amdisa.Jump, operands
+	case "bra", "brx":
+		flow, r.branches[int32(len(r.Instructions))] = amdisa.Jump, operands[strings.LastIndexAny(operands, ", ")+1:]
 	case "call":
 		flow = amdisa.Call
-	case "ret", "brx":
+	case "ret":
 		flow = amdisa.Indirect
 	case "exit", "trap":
 		flow = amdisa.End

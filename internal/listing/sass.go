@@ -39,9 +39,12 @@ func (l *Listing) readSASS(section *sass.Section) {
 		if bytes.IndexByte(line.Text, '(') < 0 {
 			continue
 		}
+		// A return, or a call through a register, names the function that the register counts from.
+		if _, _, operands, _ := splitOpcode(line.Text); flow == amdisa.Indirect || flow == amdisa.Call && !strings.HasPrefix(operands, "`") {
+			continue
+		}
 		for _, mention := range sassLabel().FindAll(line.Text, -1) {
-			// A return names the function that its register counts from.
-			if to, ok := indexOf(mention); ok && !bytes.Contains(line.Text, []byte("RET.")) {
+			if to, ok := indexOf(mention); ok {
 				l.references = append(l.references, reference{int32(i), to})
 			}
 		}

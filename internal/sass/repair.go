@@ -25,6 +25,7 @@ func (c *Cubin) repair(f *code.Function, complaint string) (sections []Section, 
 	}
 	patched, count := bytes.Clone(c.object.Code(f)), int(f.Size)/len(noOp)
 	var output []byte
+	defer c.file.WriteAt(c.object.Code(f), int64(f.Offset)) // so that no later run takes the no-ops for code
 	// try runs nvdisasm with no-ops after the first n instructions too.
 	try := func(n int) (complaint string) {
 		if c.repairRuns.Add(1) > maxRuns || err != nil {
@@ -32,7 +33,7 @@ func (c *Cubin) repair(f *code.Function, complaint string) (sections []Section, 
 		}
 		trial := append(patched[:n*len(noOp):n*len(noOp)], strings.Repeat(noOp, count-n)...)
 		if _, err = c.file.WriteAt(trial, int64(f.Offset)); err == nil {
-			output, complaint, err = c.run([]*code.Function{f})
+			output, complaint, err = c.run([]*code.Function{f}, false)
 		}
 		return complaint
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -86,7 +87,38 @@ func namesUnknownTarget(complaint string) bool {
 
 // Disassemble gives a section for each function. Each must start its section.
 func (c *Cubin) Disassemble(functions []*code.Function) ([]Section, error) {
-	output, complaint, err := c.run(functions)
+	// nvdisasm's analysis of data flow takes a third of its time, and only finds where indirect
+	// branches go. They are rare from sm_70, which has no branch stack.
+	analysed := c.object.Target.SM < 70
+	sections, err := c.disassemble(functions, analysed)
+	if err != nil || analysed {
+		return sections, err
+	}
+	var again []*code.Function
+	var places []int
+	for i, section := range sections {
+		if slices.ContainsFunc(section.Instructions, Instruction.branchesIndirectly) {
+			again, places = append(again, functions[i]), append(places, i)
+		}
+	}
+	if again == nil {
+		return sections, nil
+	}
+	output, complaint, err := c.run(again, true)
+	if err == nil && complaint == "" {
+		for n, section := range c.parse(output, again) {
+			sections[places[n]] = section
+		}
+	}
+	return sections, err
+}
+
+func (i Instruction) branchesIndirectly() bool {
+	return bytes.Contains(i.Text, []byte("BRX")) || bytes.Contains(i.Text, []byte("JMX"))
+}
+
+func (c *Cubin) disassemble(functions []*code.Function, analysed bool) ([]Section, error) {
+	output, complaint, err := c.run(functions, analysed)
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,26 +130,24 @@ func (c *Cubin) Disassemble(functions []*code.Function) ([]Section, error) {
 		return c.repair(functions[0], complaint)
 	}
 	// One illegal instruction fails the whole run, and the message does not say whose it is.
-	first, err := c.Disassemble(functions[:len(functions)/2])
+	first, err := c.disassemble(functions[:len(functions)/2], analysed)
 	if err != nil {
 		return nil, err
 	}
-	second, err := c.Disassemble(functions[len(functions)/2:])
+	second, err := c.disassemble(functions[len(functions)/2:], analysed)
 	return append(first, second...), err
 }
 
 // run gives nvdisasm's output or, if it fails, its complaint.
-func (c *Cubin) run(functions []*code.Function) (output []byte, complaint string, err error) {
+func (c *Cubin) run(functions []*code.Function, analysed bool) (output []byte, complaint string, err error) {
 	symbols := make([]string, len(functions))
 	for i, f := range functions {
 		symbols[i] = strconv.Itoa(int(f.Symbol))
 	}
-	// From sm_70 there is no branch stack, which is all that the analysis of data flow is for.
-	mode := "--no-dataflow"
-	if c.object.Target.SM < 70 {
-		mode = "--no-vliw"
+	command := exec.Command(c.program, "--print-code", "--no-vliw", "--cuda-function-index", strings.Join(symbols, ","), "/dev/fd/3")
+	if !analysed {
+		command.Args = append(command.Args, "--no-dataflow")
 	}
-	command := exec.Command(c.program, "--print-code", mode, "--cuda-function-index", strings.Join(symbols, ","), "/dev/fd/3")
 	command.ExtraFiles = []*os.File{c.file}
 	// It first builds 50 MB of tables, which huge pages speed up by a sixth. The user's own setting comes later and wins.
 	command.Env = append([]string{"GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432"}, os.Environ()...)
