@@ -8,5 +8,5 @@ const Trace = "h100-trace"
 
 // Files holds the programs' sources and the trace.
 //
-//go:embed pipeline.cu train.py h100-trace
+//go:embed pipeline.cu train.py faults/*.cu faults/*.cuh h100-trace
 var Files embed.FS

@@ -61,6 +61,9 @@ func earliestStart(file *parquet.File) (earliest int64, err error) {
 // decode calls visit with batches of rows until it returns false. Columns that the file lacks stay zero,
 // and so, in tables of integers, do those that are not asked for.
 func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) error {
+	if err := checkColumns[T](file); err != nil {
+		return err
+	}
 	batch := make([]T, min(batchRows, max(1, file.NumRows())))
 	fields, integers := integerFields[T](columns)
 	total := int64(0)
@@ -107,6 +110,28 @@ func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) e
 	return nil
 }
 
+// checkColumns notices a damaged name, because a footer has no checksum. An older file only lacks
+// columns, and a newer one only adds them.
+func checkColumns[T Row](file *parquet.File) error {
+	unknown, missing := len(file.Root().Columns()), ""
+	for field := range reflect.TypeFor[T]().Fields() {
+		if column := columnName(field); file.Root().Column(column) != nil {
+			unknown--
+		} else {
+			missing = column
+		}
+	}
+	if unknown > 0 && missing != "" {
+		return fmt.Errorf("it has no column %s", missing)
+	}
+	return nil
+}
+
+func columnName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("parquet"), ",")
+	return name
+}
+
 type rowReader[T any] interface {
 	Read([]T) (int, error)
 	Close() error
@@ -123,8 +148,7 @@ func integerFields[T Row](columns []string) (fields []integerField, integers boo
 		if kind := field.Type.Kind(); kind != reflect.Int32 && kind != reflect.Int64 {
 			return nil, false
 		}
-		column, _, _ := strings.Cut(field.Tag.Get("parquet"), ",")
-		if len(columns) == 0 || slices.Contains(columns, column) {
+		if column := columnName(field); len(columns) == 0 || slices.Contains(columns, column) {
 			fields = append(fields, integerField{column, field.Offset, field.Type.Size()})
 		}
 	}

@@ -110,7 +110,7 @@ type Unload struct {
 // Device is one GPU. Processes that number it differently still share it.
 type Device struct {
 	ID     int32  `parquet:"id" json:"-"`
-	Index  int32  `parquet:"index" json:"index"` // as the first process to see it numbered it, if that was free
+	Index  int32  `parquet:"index" json:"index"` // as *_VISIBLE_DEVICES names it, if that was free
 	UUID   string `parquet:"uuid" json:"uuid"`
 	Name   string `parquet:"name" json:"name"`
 	Target string `parquet:"target" json:"target"`

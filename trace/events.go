@@ -15,6 +15,7 @@ type Kernel struct {
 	Graph         int32 `parquet:"graph,delta"`
 	API           int32 `parquet:"api"`   // of the launching call
 	Scope         int32 `parquet:"scope"` // of the launching call
+	Stack         int32 `parquet:"stack"` // of the launching call
 	Function      int32 `parquet:"function"`
 	GridX         int32 `parquet:"grid_x"`
 	GridY         int32 `parquet:"grid_y"`
@@ -36,6 +37,7 @@ type Copy struct {
 	Graph       int32      `parquet:"graph,delta"`
 	API         int32      `parquet:"api"`
 	Scope       int32      `parquet:"scope"`
+	Stack       int32      `parquet:"stack"`
 	Bytes       int64      `parquet:"bytes"`
 	Direction   Direction  `parquet:"direction"`
 	Source      MemoryKind `parquet:"source"`
@@ -56,6 +58,7 @@ type Call struct {
 	Thread  int32 `parquet:"thread"` // the operating system's id
 	API     int32 `parquet:"api"`
 	Scope   int32 `parquet:"scope"`
+	Stack   int32 `parquet:"stack"`
 	Stream  int32 `parquet:"stream"`
 	Result  int32 `parquet:"result,delta"` // the vendor's code; 0 is success
 }

@@ -21,6 +21,7 @@ type Origin struct {
 	PID      int      `json:"pid"` // of the recorder
 	Command  []string `json:"command"`
 	AllCalls bool     `json:"all_calls"`
+	Sampled  bool     `json:"sampled"`
 	Start    Anchor   `json:"start"`
 }
 
@@ -44,6 +45,8 @@ type Status struct {
 	Unfinished []Unfinished `json:"unfinished,omitempty"`
 	Gaps       []Gap        `json:"gaps,omitempty"`
 	Faults     []Fault      `json:"faults,omitempty"`
+	// Notes say why samples or stacks that were asked for are missing. The timeline is whole.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Unfinished is something that began and was not seen to end.

@@ -39,9 +39,16 @@ type Recorder struct {
 	Calls       Table[Call]
 	Ranges      Table[Range]
 	Allocations Table[Allocation]
+	Samples     Table[Sample]
 	Threads     Table[Thread]
 	// Scopes is in the order of ids. It is as long as Ranges if their names are all different; [ReadIndex] loads it.
 	Scopes Table[Scope]
+	// These are empty unless stacks or samples were recorded.
+	Frames       Table[Frame]
+	Stacks       Table[Stack]
+	Stalls       Table[Stall]
+	Instructions Table[Instruction]
+	SourceLines  Table[SourceLine]
 
 	Processes   Index[Process]
 	Devices     Index[Device]
@@ -127,9 +134,15 @@ func openRecorder(f folder) *Recorder {
 	r.Calls = openTable[Call](r, journals)
 	r.Ranges = openTable[Range](r, journals)
 	r.Allocations = openTable[Allocation](r, journals)
+	r.Samples = openTable[Sample](r, journals)
 
 	journals = r.list(f.scratch())
 	r.Threads = openTable[Thread](r, journals)
+	r.SourceLines = openTable[SourceLine](r, journals)
+	r.Instructions = openTable[Instruction](r, journals)
+	r.Stalls = openTable[Stall](r, journals)
+	r.Stacks = openTable[Stack](r, journals)
+	r.Frames = openTable[Frame](r, journals)
 	r.Functions = newIndex(readTable[Function](r, journals))
 	r.Unloads = readTable[Unload](r, journals)
 	r.CodeObjects = newIndex(readTable[CodeObject](r, journals))

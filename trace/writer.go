@@ -37,6 +37,7 @@ type Writer struct {
 	Calls       Appender[Call]
 	Ranges      Appender[Range]
 	Allocations Appender[Allocation]
+	Samples     Appender[Sample]
 
 	Processes   Appender[Process]
 	Threads     Appender[Thread]
@@ -47,6 +48,12 @@ type Writer struct {
 	CodeObjects Appender[CodeObject]
 	Unloads     Appender[Unload]
 	Runtimes    Appender[Runtime]
+
+	Frames       Appender[Frame]
+	Stacks       Appender[Stack]
+	Stalls       Appender[Stall]
+	Instructions Appender[Instruction]
+	SourceLines  Appender[SourceLine]
 
 	folder           folder
 	origin           Origin
@@ -126,6 +133,11 @@ func newWriter(dir string, origin Origin) (*Writer, error) {
 	addTable(w, &w.CodeObjects, true)
 	addTable(w, &w.Unloads, true)
 	addTable(w, &w.Functions, true)
+	addTable(w, &w.Frames, true)
+	addTable(w, &w.Stacks, true)
+	addTable(w, &w.Stalls, true)
+	addTable(w, &w.Instructions, true)
+	addTable(w, &w.SourceLines, true)
 	addTable(w, &w.Runtimes, true)
 	addTable(w, &w.Threads, true)
 	addTable(w, &w.Processes, true)
@@ -134,6 +146,7 @@ func newWriter(dir string, origin Origin) (*Writer, error) {
 	addTable(w, &w.Copies, false)
 	addTable(w, &w.Ranges, false)
 	addTable(w, &w.Allocations, false)
+	addTable(w, &w.Samples, false)
 	if err := os.MkdirAll(w.folder.scratch(), privateDir); err != nil {
 		return nil, err
 	}

@@ -120,6 +120,13 @@ func generateAMD() {
 		grid_size_z private_segment_size group_segment_size kernel_object completion_signal`)...).writeC(&abi, "hsa_kernel_dispatch_packet_t")
 	h.layout("hsa_amd_pointer_info_t", "size", "type", "agentOwner").writeC(&abi, "hsa_amd_pointer_info_t")
 	h.layout("hsa_ven_amd_loader_1_01_pfn_t").writeC(&abi, "hsa_ven_amd_loader_1_01_pfn_t")
+	var faults bytes.Buffer
+	faults.WriteString("// faults are the errors that a running kernel raises.\nvar faults = map[int32]string{\n")
+	for _, name := range prefixed("hipError", "IllegalAddress LaunchTimeOut Assert LaunchFailure ECCNotCorrectable") {
+		fmt.Fprintf(&faults, "%d: %q,\n", h.constant(name).value, name)
+	}
+	faults.WriteString("}\n")
+	writeGo("../internal/record/amd/abi_gen.go", "amd", &faults)
 	writeC("src/amd/amd_abi.h", &abi)
 	writeC("src/amd/amd_calls.h", &calls)
 }

@@ -82,7 +82,8 @@ type layout []field
 type field struct {
 	name         string
 	offset, size int64
-	c, goType    string
+	goType string
+	isPointer bool
 }
 
 // layout takes the fields at the given paths, such as "start" or "notification.result", or else all of them.
@@ -91,7 +92,7 @@ func (h headers) layout(name string, paths ...string) layout {
 	if structure == nil {
 		log.Fatalf("the headers have no struct %s", name)
 	}
-	if paths == nil {
+	if len(paths) == 0 {
 		for i := range structure.NumFields() {
 			paths = append(paths, structure.FieldByIndex(i).Name())
 		}
@@ -106,10 +107,7 @@ func (h headers) layout(name string, paths ...string) layout {
 			}
 			f.offset, typ = f.offset+member.Offset(), member.Type()
 		}
-		f.size, f.goType = typ.Size(), goType(typ)
-		if f.c = f.goType + "_t "; typ.Kind() == cc.Ptr {
-			f.c = "void *"
-		}
+		f.size, f.goType, f.isPointer = typ.Size(), goType(typ), typ.Kind() == cc.Ptr
 		fields = append(fields, f)
 	}
 	slices.SortFunc(fields, func(a, b field) int { return int(a.offset - b.offset) })
@@ -174,7 +172,12 @@ func (l layout) writeC(out *bytes.Buffer, name string) {
 		if gap > 0 {
 			fmt.Fprintf(out, "    char before_%s[%d];\n", f.name, gap)
 		}
-		fmt.Fprintf(out, "    %s%s;\n", f.c, f.name)
+		element := f.goType[strings.LastIndexByte(f.goType, ']')+1:]
+		if f.isPointer {
+			fmt.Fprintf(out, "    void *%s;\n", f.name)
+		} else {
+			fmt.Fprintf(out, "    %s_t %s%s;\n", element, f.name, strings.TrimSuffix(f.goType, element))
+		}
 	})
 	out.WriteString("};\n")
 }

@@ -23,6 +23,7 @@ func main() {
 	log.SetPrefix("agent/gen: ")
 	generateRing()
 	generateNVIDIA()
+	generatePython()
 	generateAMD()
 	amd, err := filepath.Glob("src/amd/*.c")
 	check(err)
@@ -51,7 +52,7 @@ func build(goarch, machine string, more ...string) {
 	check(err)
 	zig := exec.Command(filepath.Join(testenv.Dir(), "zig/bin/zig"), "cc", "-target", machine+"-linux-gnu.2.17",
 		"-std=gnu11", "-O2", "-s", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden", "-fno-strict-aliasing",
-		"-fno-delete-null-pointer-checks", "-Wall", "-Wextra", "-Werror", "-Wno-pointer-bool-conversion",
+		"-fasynchronous-unwind-tables", "-fno-omit-frame-pointer", "-fno-delete-null-pointer-checks", "-Wall", "-Wextra", "-Werror", "-Wno-pointer-bool-conversion",
 		"-Wl,-z,now", "-Wl,-z,nodelete", "-o", "lib/agent-"+goarch+".so")
 	zig.Args = append(append(zig.Args, more...), sources...)
 	zig.Stderr = os.Stderr

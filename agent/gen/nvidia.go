@@ -12,17 +12,27 @@ import (
 	"github.com/warpglass/warpglass/internal/testenv"
 )
 
-// cuptiStructs are the fields that we read. Each must lie at the same offset in CUPTI 12 and 13.
+// cuptiStructs are the fields that we use, or with none named, all. Each must lie at the same offset in CUPTI 12 and 13.
 var cuptiStructs = []struct {
 	name, in12, in13 string // in12 and in13 are the suffixes of its versions
 	inGo             string
 	fields           string
 }{
 	{"CUpti_CallbackData", "", "", "", "callbackSite functionName functionParams functionReturnValue symbolName context contextUid correlationId"},
-	{"CUpti_ResourceData", "", "", "", "resourceDescriptor"},
+	{"CUpti_ResourceData", "", "", "", "context resourceDescriptor"},
 	{"CUpti_ModuleResourceData", "", "", "", "moduleId cubinSize pCubin"},
 	{"CUpti_GraphData", "", "", "", "node originalNode"},
 	{"CUpti_StateData", "", "", "", "notification.result"},
+	{"CUpti_GetCubinCrcParams", "", "", "", ""},
+	{"CUpti_PCSamplingEnableParams", "", "", "", ""},
+	{"CUpti_PCSamplingDisableParams", "", "", "", ""},
+	{"CUpti_PCSamplingGetNumStallReasonsParams", "", "", "", ""},
+	{"CUpti_PCSamplingGetStallReasonsParams", "", "", "", ""},
+	{"CUpti_PCSamplingConfigurationInfoParams", "", "", "", ""},
+	{"CUpti_PCSamplingConfigurationInfo", "", "", "", "attributeType attributeStatus attributeData.invalidData.data"},
+	{"CUpti_PCSamplingGetDataParams", "", "", "", ""},
+	{"CUpti_PCSamplingData", "", "", "", ""},
+	{"CUpti_PCSamplingPCData", "", "", "", ""},
 	{"CUpti_ActivityKernel", "9", "11", "kernelActivity", "registersPerThread start end deviceId streamId gridX gridY gridZ blockX blockY blockZ " +
 		"staticSharedMemory dynamicSharedMemory localMemoryPerThread correlationId name graphNodeId graphId"},
 	{"CUpti_ActivityMemcpy", "5", "6", "copyActivity", "copyKind srcKind dstKind bytes start end deviceId streamId correlationId graphId"},
@@ -36,6 +46,10 @@ var deviceAttributes = prefixed("CU_DEVICE_ATTRIBUTE_", `COMPUTE_CAPABILITY_MAJO
 	MAX_THREADS_PER_BLOCK MAX_THREADS_PER_MULTIPROCESSOR MAX_BLOCKS_PER_MULTIPROCESSOR MAX_REGISTERS_PER_BLOCK MAX_REGISTERS_PER_MULTIPROCESSOR
 	MAX_SHARED_MEMORY_PER_BLOCK_OPTIN MAX_SHARED_MEMORY_PER_MULTIPROCESSOR RESERVED_SHARED_MEMORY_PER_BLOCK
 	CLOCK_RATE MEMORY_CLOCK_RATE GLOBAL_MEMORY_BUS_WIDTH L2_CACHE_SIZE`)
+
+// faults are the errors of which cuda.h says that any further work returns them too.
+var faults = prefixed("CUDA_ERROR_", `ECC_UNCORRECTABLE NVLINK_UNCORRECTABLE CONTAINED ILLEGAL_ADDRESS LAUNCH_TIMEOUT ASSERT HARDWARE_STACK_ERROR
+	ILLEGAL_INSTRUCTION MISALIGNED_ADDRESS INVALID_ADDRESS_SPACE INVALID_PC LAUNCH_FAILED TENSOR_MEMORY_LEAK`)
 
 var (
 	vendorName   = regexp.MustCompile(`\b(CUPTI|CUDA|NVTX|CU)_[A-Z][A-Z0-9_]+[A-Za-z0-9]*\b`)
@@ -53,9 +67,10 @@ func prefixed(prefix, words string) []string {
 func generateNVIDIA() {
 	include := func(env string) string { return filepath.Join(testenv.Dir(), env, "targets/x86_64-linux/include") }
 	cuda13 := parse(`#include <cupti.h>
+		#include <cupti_pcsampling.h>
 		#include <nvtx3/nvToolsExt.h>
 		enum { macro_NVTX_NO_PUSH_POP_TRACKING = NVTX_NO_PUSH_POP_TRACKING };`, include("cuda13"))
-	cupti12 := parse("#include <cuda.h>\n#include <cupti_activity.h>", include("cupti12"), include("cuda13"))
+	cupti12 := parse("#include <cuda.h>\n#include <cupti_activity.h>\n#include <cupti_pcsampling.h>", include("cupti12"), include("cuda13"))
 
 	var c, goSource bytes.Buffer
 	c.WriteString("enum {\n")
@@ -67,7 +82,11 @@ func generateNVIDIA() {
 	for _, constant := range mentioned(cuda13, "../internal/record/cuda/*.go", goVendorName) {
 		fmt.Fprintf(&goSource, "_%s = %d\n", constant.name, constant.value)
 	}
-	goSource.WriteString(")\n\n")
+	goSource.WriteString(")\n\n// faults are the errors after which a context is unusable.\nvar faults = map[int32]string{\n")
+	for _, name := range faults {
+		fmt.Fprintf(&goSource, "%d: %q,\n", cuda13.constant(name).value, name)
+	}
+	goSource.WriteString("}\n\n")
 
 	for _, s := range cuptiStructs {
 		fields := strings.Fields(s.fields)

@@ -35,8 +35,7 @@ struct wg_session {
     char variable[192]; // WARPGLASS_SESSION=...
     const char *agent_path;
     int pid; // of the attached process; a vfork child shares this memory and has another
-    bool all_calls;
-    bool children;
+    bool children, all_calls, sample, stacks;
 };
 extern struct wg_session wg_session;
 
@@ -122,11 +121,19 @@ static inline void wg_write_range(enum wg_record type, uint64_t key, const char 
 }
 enum { WG_MAX_RANGE_NAME = 4096 };
 
+// stacks.c: writes the stack of the calling thread.
+void wg_write_stack(void);
+// unwind.c and python.c each give frames, innermost first, and return how many.
+size_t wg_native_frames(uint64_t *addresses, size_t limit);
+size_t wg_python_frames(struct wg_python_frame *frames, size_t limit);
+
 extern bool wg_api_named[1 << 16];
 
 static inline void wg_write_enter(uint16_t api, enum wg_call kind, const char *name, uint32_t correlation) {
     if (!WG_LOAD(wg_api_named[api]) && wg_write_text(WG_RECORD_API, api | kind << 16, name))
         WG_STORE(wg_api_named[api], true);
+    if (wg_session.stacks && ((kind >= WG_CALL_LAUNCH && kind <= WG_CALL_FILL) || kind == WG_CALL_SYNCHRONIZE))
+        wg_write_stack();
     struct wg_enter *enter = wg_begin(sizeof *enter);
     if (!enter)
         return;
@@ -146,6 +153,17 @@ static inline void wg_write_return(struct wg_return *outcome) {
 
 // cache.c: remembers what the recorder has been told. It may forget, and a miss returns 0.
 
+// Contexts keep the users' keys apart. Each may add a generation above these bits.
+enum { WG_CACHE_STREAM, WG_CACHE_FUNCTION, WG_CACHE_NAME, WG_CACHE_RULE, WG_CACHE_SENT, WG_CACHE_BITS = 3 };
+
+static inline uint64_t wg_mix(uint64_t x) {
+    __uint128_t product = (__uint128_t)x * 0x9e3779b97f4a7c15u;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+// What one process has sent, its forked child has not.
+static inline uint64_t wg_sent_context(void) { return (uint64_t)wg_session.pid << WG_CACHE_BITS | WG_CACHE_SENT; }
+
 uint32_t wg_cache_get(uint64_t key, uint64_t context);
 void wg_cache_put(uint64_t key, uint64_t context, uint32_t value);
 
@@ -158,6 +176,8 @@ const char *wg_loaded_path(const char *prefix);
 void *wg_loaded_symbol(const char *prefix, const char *name);
 // The function that code at caller would reach if we did not export it, or else that library's, or NULL.
 void *wg_linked_symbol(const char *prefix, const char *name, void *caller);
+// Keeps the library of a function that we remember from being unloaded.
+void wg_keep_loaded(void *function);
 // Tells the recorder the paths of the loaded libraries.
 void wg_write_libraries(void);
 
@@ -175,7 +195,7 @@ struct wg_flusher {
     void (*finish)(bool recording);
 
     uint32_t requested, served; // futex words that count flushes
-    bool running, stopping;
+    bool listed, running, stopping;
     struct wg_flusher *next;
 };
 

@@ -1,15 +1,10 @@
 // A fixed, lock-free cache. Each slot is one word: 32 bits of the key's hash, then the value.
 #include "agent.h"
 
-enum { SET_BITS = 13, WAYS = 4 };
+enum { SET_BITS = 14, WAYS = 4 };
 static uint64_t slots[1 << SET_BITS][WAYS];
 
-static uint64_t mix(uint64_t x) {
-    __uint128_t product = (__uint128_t)x * 0x9e3779b97f4a7c15u;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
-static uint64_t hash(uint64_t key, uint64_t context) { return mix(mix(key) + mix(~context)); }
+static uint64_t hash(uint64_t key, uint64_t context) { return wg_mix(wg_mix(key) + wg_mix(~context)); }
 
 uint32_t wg_cache_get(uint64_t key, uint64_t context) {
     uint64_t h = hash(key, context), *set = slots[h % WG_COUNT(slots)];

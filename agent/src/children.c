@@ -100,23 +100,25 @@ static char *const *child_environment(char *const *envp, size_t count, char **co
     char text[(preload ? strlen(preload) : 0) + 4 * (strlen(wg_session.agent_path) + 32)];     \
     envp = child_environment(envp, count, copy, text)
 
-WG_EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
-    USE_CHILD_ENVIRONMENT(envp);
-    wg_flush();
-    return next.execve(path, argv, envp);
+// The recorder learns of an exec, in case we do not load into the new program.
+static void announce_exec(bool under_way) {
+    int saved = errno;
+    if (getpid() == wg_session.pid)
+        wg_write_event(WG_RECORD_EXEC, under_way, NULL, 0);
+    errno = saved;
 }
 
-WG_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
-    USE_CHILD_ENVIRONMENT(envp);
-    wg_flush();
-    return next.execvpe(file, argv, envp);
-}
+#define EXEC(name, program)                  \
+    USE_CHILD_ENVIRONMENT(envp);             \
+    wg_flush();                              \
+    announce_exec(true);                     \
+    next.name(program, argv, envp);          \
+    announce_exec(false);                    \
+    return -1
 
-WG_EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
-    USE_CHILD_ENVIRONMENT(envp);
-    wg_flush();
-    return next.fexecve(fd, argv, envp);
-}
+WG_EXPORT int execve(const char *path, char *const argv[], char *const envp[]) { EXEC(execve, path); }
+WG_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) { EXEC(execvpe, file); }
+WG_EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) { EXEC(fexecve, fd); }
 
 WG_EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                           const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
@@ -162,18 +164,22 @@ LIST_FORM(execle, execve, true)
 LIST_FORM(execlp, execvpe, false)
 
 // These two pass on the process's own environment.
-static void forget_unreadable_agent(void) {
-    wg_attach();
-    if (agent_unreadable())
-        remove_agent(getenv("LD_PRELOAD"));
+static void repair_environment(void) {
+    char *const *envp = environ;
+    USE_CHILD_ENVIRONMENT(envp);
+    for (size_t i = 0; envp == copy && copy[i]; i++) {
+        char *changed = i >= count || strcmp(copy[i], environ[i]) != 0 ? strdup(copy[i]) : NULL;
+        if (changed)
+            putenv(changed);
+    }
 }
 
 WG_EXPORT int system(const char *command) {
-    forget_unreadable_agent();
+    repair_environment();
     return next.system(command);
 }
 
 WG_EXPORT FILE *popen(const char *command, const char *mode) {
-    forget_unreadable_agent();
+    repair_environment();
     return next.popen(command, mode);
 }

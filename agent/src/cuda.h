@@ -40,15 +40,26 @@ struct wg_driver_call {
     F(ActivityGetNumDroppedRecords, void *, uint32_t, size_t *)                 \
     F(ActivityFlushAll, uint32_t)
 
+// These are needed only to sample, so they may be NULL.
+#define WG_CUPTI_SAMPLING_FUNCTIONS(F)                                                \
+    F(GetCubinCrc, struct CUpti_GetCubinCrcParams *)                                  \
+    F(PCSamplingEnable, struct CUpti_PCSamplingEnableParams *)                        \
+    F(PCSamplingDisable, struct CUpti_PCSamplingDisableParams *)                      \
+    F(PCSamplingGetNumStallReasons, struct CUpti_PCSamplingGetNumStallReasonsParams *) \
+    F(PCSamplingGetStallReasons, struct CUpti_PCSamplingGetStallReasonsParams *)      \
+    F(PCSamplingSetConfigurationAttribute, struct CUpti_PCSamplingConfigurationInfoParams *) \
+    F(PCSamplingGetData, struct CUpti_PCSamplingGetDataParams *)
+
 extern struct wg_cupti {
 #define F(name, ...) int (*name)(__VA_ARGS__);
     WG_CUPTI_FUNCTIONS(F)
+    WG_CUPTI_SAMPLING_FUNCTIONS(F)
 #undef F
 } wg_cupti;
 
-// Reports a result other than success as a gap in the trace, and returns whether it was success.
-bool wg_cupti_check(const char *function, int result);
-#define WG_CUPTI_TRY(name, ...) wg_cupti_check("cupti" #name, wg_cupti.name(__VA_ARGS__))
+// Reports a result other than success as the given problem, and returns whether it was success.
+bool wg_cupti_check(enum wg_problem problem, const char *function, int result);
+#define WG_CUPTI_TRY(name, ...) wg_cupti_check(WG_PROBLEM_CUPTI_FAILED, "cupti" #name, wg_cupti.name(__VA_ARGS__))
 
 // cuda_callbacks.c: calls, modules, graph nodes and devices.
 
@@ -64,5 +75,16 @@ void wg_disable_activity(void);
 // Moves finished work to the ring, and returns whether CUPTI holds more.
 // Forcing also gives up on the work that is still running.
 bool wg_collect_activity(bool force);
+
+// Tells the recorder the name at an address that CUPTI gave, once.
+void wg_send_cuda_name(const char *name);
+
+// cuda_sampling.c: where the GPU's warps are, and why they wait.
+
+void wg_start_sampling(void *context);
+// A NULL context means all.
+void wg_stop_sampling(void *context);
+void wg_collect_samples(void);
+void wg_identify_sampled_code(const struct CUpti_ModuleResourceData *module);
 
 #pragma GCC visibility pop

@@ -51,8 +51,8 @@ static const struct kind *kind_of(const void *record) {
     return NULL;
 }
 
-static void send_name(const char *name) {
-    uint64_t generation = WG_LOAD(wg_code_generation) << 2 | 3;
+void wg_send_cuda_name(const char *name) {
+    uint64_t generation = WG_LOAD(wg_code_generation) << WG_CACHE_BITS | WG_CACHE_NAME;
     if (name && !wg_cache_get((uintptr_t)name, generation) && wg_write_text(WG_RECORD_CUDA_NAME, (uintptr_t)name, name))
         wg_cache_put((uintptr_t)name, generation, 1);
 }
@@ -67,7 +67,7 @@ static void send_records(struct buffer *buffer, size_t size, bool returned) {
         if (!returned && !*(const uint64_t *)((const char *)record + kind->time_offset))
             break;
         if (kind->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            send_name(((const struct CUpti_ActivityKernel *)record)->name);
+            wg_send_cuda_name(((const struct CUpti_ActivityKernel *)record)->name);
         wg_write(WG_RECORD_CUDA_ACTIVITY, &event, sizeof event, record, kind->size);
     }
 }

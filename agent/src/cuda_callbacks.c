@@ -28,6 +28,7 @@ bool wg_enable_callbacks(void *subscriber) {
 
     static const uint32_t resources[] = {
         CUPTI_CBID_RESOURCE_CONTEXT_CREATED,        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+        CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_MODULE_LOADED,          CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,      CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
     };
@@ -56,7 +57,7 @@ static uint64_t parameter(const void *parameters, struct wg_parameter where) {
 static uint32_t stream_id(const struct CUpti_CallbackData *call, uint64_t stream, bool per_thread) {
     // The lowest handles stand for default streams, which belong to a context or a thread.
     uint64_t key = stream > 2 ? stream : (uint64_t)wg_thread.id << 32 | call->contextUid << 3 | per_thread << 2 | stream;
-    uint64_t generation = WG_LOAD(stream_generation) << 2 | 1;
+    uint64_t generation = WG_LOAD(stream_generation) << WG_CACHE_BITS | WG_CACHE_STREAM;
     uint32_t id = wg_cache_get(key, generation);
     if (!id && wg_cupti.GetStreamIdEx(call->context, (void *)stream, per_thread, &id) == CUPTI_SUCCESS)
         wg_cache_put(key, generation, id);
@@ -65,7 +66,7 @@ static uint32_t stream_id(const struct CUpti_CallbackData *call, uint64_t stream
 
 // Several modules can hold kernels of one name, so the recorder is told whose function this is.
 static void describe_function(void *handle, const char *symbol) {
-    uint64_t generation = WG_LOAD(wg_code_generation) << 2 | 2;
+    uint64_t generation = WG_LOAD(wg_code_generation) << WG_CACHE_BITS | WG_CACHE_FUNCTION;
     if (!handle || wg_cache_get((uintptr_t)handle, generation))
         return;
     void *module = NULL, *function = handle;
@@ -134,14 +135,20 @@ static void on_resource(uint32_t id, const struct CUpti_ResourceData *resource) 
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
         describe_devices();
         WG_ADD(stream_generation, 1);
+        wg_start_sampling(resource->context);
+        break;
+    case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+        wg_stop_sampling(resource->context);
         break;
     case CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING:
         WG_ADD(stream_generation, 1);
         break;
     case CUPTI_CBID_RESOURCE_MODULE_LOADED:
         wg_write_code(module->moduleId, module->pCubin, module->cubinSize);
+        wg_identify_sampled_code(module);
         break;
     case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+        wg_collect_samples(); // before other code gets its addresses
         WG_ADD(wg_code_generation, 1);
         wg_write_event(WG_RECORD_UNLOAD, module->moduleId, NULL, 0);
         break;
@@ -160,7 +167,7 @@ void wg_on_callback(void *unused, int domain, uint32_t id, const void *data) {
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
         on_resource(id, data);
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
-        wg_cupti_check("CUPTI stopped", ((const struct CUpti_StateData *)data)->result);
+        wg_cupti_check(WG_PROBLEM_CUPTI_FAILED, "CUPTI stopped", ((const struct CUpti_StateData *)data)->result);
     } else if (!wg_thread.in_agent) {
         const struct CUpti_CallbackData *call = data;
         bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;

@@ -19,11 +19,11 @@ static void report(enum wg_problem problem, const char *subject, const char *cau
     wg_write_text(WG_RECORD_PROBLEM, problem, details);
 }
 
-bool wg_cupti_check(const char *function, int result) {
+bool wg_cupti_check(enum wg_problem problem, const char *function, int result) {
     if (result != CUPTI_SUCCESS) {
         const char *name = "an unknown error";
         wg_cupti.GetResultString(result, &name);
-        report(WG_PROBLEM_CUPTI_FAILED, function, name);
+        report(problem, function, name);
     }
     return result == CUPTI_SUCCESS;
 }
@@ -35,6 +35,7 @@ static void release(void) {
     if (!__atomic_exchange_n(&held, false, __ATOMIC_ACQ_REL))
         return;
     wg_cupti.Unsubscribe(subscriber);
+    wg_stop_sampling(NULL);
     wg_disable_activity();
     // The next client expects CUPTI's default clock. Only registering one resets the conversion of GPU times.
     wg_cupti.ActivityRegisterTimestampCallback(wall_clock);
@@ -50,6 +51,7 @@ static void describe_runtime(void) {
 static bool collect(void) {
     static bool described;
     bool outstanding = wg_collect_activity(false);
+    wg_collect_samples();
     if (!described)
         describe_runtime();
     described = true;
@@ -57,6 +59,7 @@ static bool collect(void) {
 }
 
 static void finish(bool recording) {
+    wg_stop_sampling(NULL);
     if (recording)
         wg_collect_activity(true);
     else
@@ -91,6 +94,9 @@ static void *load(const char *path) {
         return NULL;                                          \
     }
     WG_CUPTI_FUNCTIONS(F)
+#undef F
+#define F(name, ...) wg_cupti.name = wg_dlsym(handle, "cupti" #name);
+    WG_CUPTI_SAMPLING_FUNCTIONS(F)
 #undef F
     return handle;
 }

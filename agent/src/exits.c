@@ -12,6 +12,7 @@ typedef int main_function(int, char **, char **);
 typedef int start_function(main_function *, int, char **, void *, void *, void *, void *);
 
 static main_function *program_main;
+static bool forked;
 static struct {
     void (*exit_now)(int) __attribute__((noreturn));
     void (*quick_exit)(int) __attribute__((noreturn));
@@ -32,7 +33,7 @@ static void record_exit(int status) {
 static void on_normal_exit(int status, void *unused) {
     (void)unused;
     // In a forked child, another thread may have held the loader's lock.
-    if (program_main && WG_LOAD(wg_ring.control)) {
+    if (program_main && !forked && WG_LOAD(wg_ring.control)) {
         if (wg_cuda_ran_untraced())
             wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_NOT_INJECTED, NULL, 0);
         if (wg_amd_ran_untraced())
@@ -41,7 +42,9 @@ static void on_normal_exit(int status, void *unused) {
     record_exit(status);
 }
 
-static void forget_main(void) { program_main = NULL; }
+static void note_fork(void) { forked = true; }
+
+#pragma weak on_exit // musl has none
 
 void wg_watch_exits(void) {
     next.exit_now = wg_dlsym(RTLD_NEXT, "_exit");
@@ -50,8 +53,9 @@ void wg_watch_exits(void) {
     next.assert_fail = wg_dlsym(RTLD_NEXT, "__assert_fail");
     next.kill = wg_dlsym(RTLD_NEXT, "kill");
     next.raise = wg_dlsym(RTLD_NEXT, "raise");
-    on_exit(on_normal_exit, NULL);
-    pthread_atfork(NULL, NULL, forget_main);
+    if (on_exit)
+        on_exit(on_normal_exit, NULL);
+    pthread_atfork(NULL, NULL, note_fork);
 }
 
 static int record_main(int argc, char **argv, char **envp) {

@@ -86,15 +86,22 @@ static void flush_at_exit(void) {
     WG_STORE(wg_exiting, true);
 }
 
-void wg_flushers_forked(void) { flushers = NULL; }
+void wg_flushers_forked(void) {
+    for (; flushers; flushers = flushers->next)
+        flushers->running = flushers->listed = false;
+}
 
 bool wg_start_flusher(struct wg_flusher *flusher) {
+    if (WG_LOAD(flusher->running))
+        return true;
     // The thread must take none of the program's signals.
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     flusher->running = true;
+    flusher->stopping = false;
+    flusher->served = flusher->requested;
     int error = pthread_create(&thread, NULL, flush_periodically, flusher);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
@@ -103,6 +110,9 @@ bool wg_start_flusher(struct wg_flusher *flusher) {
         return false;
     }
     pthread_detach(thread);
+    if (flusher->listed)
+        return true;
+    flusher->listed = true;
     flusher->next = WG_LOAD(flushers);
     while (!__atomic_compare_exchange_n(&flushers, &flusher->next, flusher, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         continue;

@@ -14,6 +14,7 @@ enum {
     CUPTI_ACTIVITY_KIND_MEMSET = 2,
     CUPTI_API_ENTER = 0,
     CUPTI_CBID_RESOURCE_CONTEXT_CREATED = 1,
+    CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING = 2,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
     CUPTI_CBID_RESOURCE_MODULE_LOADED = 6,
@@ -25,6 +26,13 @@ enum {
     CUPTI_CB_DOMAIN_RUNTIME_API = 2,
     CUPTI_CB_DOMAIN_STATE = 6,
     CUPTI_ERROR_NOT_INITIALIZED = 15,
+    CUPTI_ERROR_NOT_SUPPORTED = 27,
+    CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS = 1,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE = 5,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE = 4,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER = 8,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD = 1,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON = 2,
     CUPTI_SUCCESS = 0,
     NVTX_CBID_CORE2_DomainCreateA = 12,
     NVTX_CBID_CORE2_DomainCreateW = 13,
@@ -71,7 +79,8 @@ struct CUpti_CallbackData {
 };
 
 struct CUpti_ResourceData {
-    char before_resourceDescriptor[16];
+    void *context;
+    char before_resourceDescriptor[8];
     void *resourceDescriptor;
 };
 
@@ -90,6 +99,87 @@ struct CUpti_GraphData {
 
 struct CUpti_StateData {
     uint32_t result;
+};
+
+struct CUpti_GetCubinCrcParams {
+    uint64_t size;
+    uint64_t cubinSize;
+    void *cubin;
+    uint64_t cubinCrc;
+};
+
+struct CUpti_PCSamplingEnableParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+};
+
+struct CUpti_PCSamplingDisableParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+};
+
+struct CUpti_PCSamplingGetNumStallReasonsParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+    void *numStallReasons;
+};
+
+struct CUpti_PCSamplingGetStallReasonsParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+    uint64_t numStallReasons;
+    void *stallReasonIndex;
+    void *stallReasons;
+};
+
+struct CUpti_PCSamplingConfigurationInfoParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+    uint64_t numAttributes;
+    void *pPCSamplingConfigurationInfo;
+};
+
+struct CUpti_PCSamplingConfigurationInfo {
+    uint32_t attributeType;
+    uint32_t attributeStatus;
+    uint64_t data[3];
+};
+
+struct CUpti_PCSamplingGetDataParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+    void *pcSamplingData;
+};
+
+struct CUpti_PCSamplingData {
+    uint64_t size;
+    uint64_t collectNumPcs;
+    uint64_t totalSamples;
+    uint64_t droppedSamples;
+    uint64_t totalNumPcs;
+    uint64_t remainingNumPcs;
+    uint64_t rangeId;
+    void *pPcData;
+    uint64_t nonUsrKernelsTotalSamples;
+    uint8_t hardwareBufferFull;
+};
+
+struct CUpti_PCSamplingPCData {
+    uint64_t size;
+    uint64_t cubinCrc;
+    uint64_t pcOffset;
+    uint32_t functionIndex;
+    uint32_t pad;
+    void *functionName;
+    uint64_t stallReasonCount;
+    void *stallReason;
+    uint32_t correlationId;
 };
 
 struct CUpti_ActivityKernel {

@@ -19,6 +19,14 @@ enum wg_layout {
     WG_FIRST_AMD_API = 1 << 15, // lower numbers are NVIDIA's
 };
 
+// What the recorder asks for, in WARPGLASS_SESSION.
+enum wg_option {
+    WG_OPTION_CHILDREN = 1,
+    WG_OPTION_ALL_CALLS = 2,
+    WG_OPTION_SAMPLE = 4,
+    WG_OPTION_STACKS = 8,
+};
+
 // The one message on the recorder's socket. The ring's descriptor comes with it.
 struct wg_hello {
     uint32_t protocol;
@@ -58,6 +66,7 @@ enum wg_record {
     WG_RECORD_THREAD,        // key: the thread; its name
     WG_RECORD_LOST,          // this thread's last records were dropped
     WG_RECORD_MAIN,          // key: 1 on entry, 0 on return
+    WG_RECORD_EXEC,          // key: 1 before an exec, 0 after it failed
     WG_RECORD_EXIT,          // key: the exit status
     WG_RECORD_PROBLEM,       // key: enum wg_problem; details
     WG_RECORD_API,           // key: the number of a function, plus its enum wg_call << 16; its name
@@ -67,6 +76,10 @@ enum wg_record {
     WG_RECORD_START,         // key: the range; name, zero, domain name
     WG_RECORD_END,           // key: the range
     WG_RECORD_MARK,          // name, zero, domain name
+    WG_RECORD_HOST_CODE,     // struct wg_host_code; its path
+    WG_RECORD_PYTHON_CODE,   // struct wg_python_code; its name, its file and its table of lines
+    WG_RECORD_FRAMES,        // struct wg_frames; return addresses, then struct wg_python_frame, each innermost first
+    WG_RECORD_STACK,         // key: the frames from which this thread makes its next call
     WG_RECORD_ENTER,         // struct wg_enter
     WG_RECORD_RETURN,        // struct wg_return
     WG_RECORD_DELIVERED,     // key: the time before which all launched work has been reported
@@ -80,6 +93,9 @@ enum wg_record {
     WG_RECORD_CUDA_FUNCTION, // struct wg_link from a function to its module; its symbol
     WG_RECORD_CUDA_NODE,     // struct wg_link from a new graph node to its original, if any
     WG_RECORD_CUDA_ACTIVITY, // key: 1 if it was forced out; the start of CUPTI's record
+    WG_RECORD_CUDA_CHECKSUM, // struct wg_link from the checksum by which samples know a code object to its key
+    WG_RECORD_CUDA_STALL,    // key: the number of a reason to stall; its name
+    WG_RECORD_CUDA_SAMPLES,  // struct wg_cuda_samples; for each reason, its number and its count, 32 bits each
     WG_RECORD_AMD_DEVICE,    // struct wg_amd_device
     WG_RECORD_AMD_DISPATCH,  // struct wg_amd_dispatch
     WG_RECORD_AMD_COPY,      // struct wg_amd_copy
@@ -93,6 +109,9 @@ enum wg_problem {
     WG_PROBLEM_OWN_PROFILER,
     WG_PROBLEM_NOT_INJECTED,
     WG_PROBLEM_NO_ANSWER,
+    WG_PROBLEM_NO_SAMPLES,   // the function and its error
+    WG_PROBLEM_LOST_SAMPLES,
+    WG_PROBLEM_UNKNOWN_PYTHON, // its version
     WG_PROBLEM_NO_THREAD,
     WG_PROBLEM_UNKNOWN_TABLE, // its name and version
     WG_PROBLEM_HSA_NOT_OFFERED,
@@ -141,6 +160,33 @@ struct wg_return {
     uint16_t api;
 };
 
+// An executable or library that a stack runs through.
+struct wg_host_code {
+    struct wg_header header;
+    uint64_t start, end, bias;
+};
+
+struct wg_python_code {
+    struct wg_header header;
+    uint64_t key;
+    uint32_t first_line;
+    uint16_t name_size, file_size;  // in bytes
+    uint16_t lines_size;
+    uint8_t name_width, file_width; // of a character
+    uint8_t minor_version;
+};
+
+struct wg_python_frame {
+    uint64_t code;
+    uint64_t offset; // of its instruction, in bytes
+};
+
+struct wg_frames {
+    struct wg_header header;
+    uint64_t key;
+    uint32_t native_count, python_count;
+};
+
 struct wg_code {
     struct wg_header header;
     int64_t time;
@@ -170,6 +216,13 @@ struct wg_cuda_device {
     uint8_t uuid[16];
     int32_t ordinal;
     int32_t attributes[127]; // by CUdevice_attribute
+};
+
+struct wg_cuda_samples {
+    struct wg_header header;
+    uint64_t checksum;
+    uint64_t name; // as in WG_RECORD_CUDA_NAME
+    uint64_t offset;
 };
 
 struct wg_amd_device {

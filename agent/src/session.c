@@ -170,13 +170,15 @@ static void attach_once(void) {
     wg_watch_children();
 
     const char *value = getenv("WARPGLASS_SESSION");
-    int all_calls, children;
-    if (!value || sscanf(value, "%47[^,],%32[^,],%u,%d,%d,%d", recorder.socket, recorder.token, &recorder.uid,
-                         &recorder.pid, &all_calls, &children) != 6)
+    int options;
+    if (!value || sscanf(value, "%47[^,],%32[^,],%u,%d,%d", recorder.socket, recorder.token, &recorder.uid,
+                         &recorder.pid, &options) != 5)
         return;
     snprintf(wg_session.variable, sizeof wg_session.variable, "WARPGLASS_SESSION=%s", value);
-    wg_session.all_calls = all_calls;
-    wg_session.children = children;
+    wg_session.children = options & WG_OPTION_CHILDREN;
+    wg_session.all_calls = options & WG_OPTION_ALL_CALLS;
+    wg_session.sample = options & WG_OPTION_SAMPLE;
+    wg_session.stacks = options & WG_OPTION_STACKS;
     pthread_atfork(NULL, NULL, join_after_fork);
     join();
 }

@@ -12,10 +12,33 @@
 
 typedef void *dlsym_function(void *, const char *);
 
+#pragma weak dlvsym
+
+// musl has no dlvsym, so its dlsym is taken from its symbol table.
+static dlsym_function *musl_dlsym(void) {
+    Dl_info libc;
+    dladdr(dlerror, &libc);
+    const char *base = libc.dli_fbase, *names = NULL;
+    const ElfW(Ehdr) *header = libc.dli_fbase;
+    const ElfW(Phdr) *segment = (const void *)(base + header->e_phoff);
+    const ElfW(Sym) *symbol = NULL;
+    while (segment->p_type != PT_DYNAMIC)
+        segment++;
+    for (const ElfW(Dyn) *entry = (const void *)(base + segment->p_vaddr); entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_SYMTAB)
+            symbol = (const void *)(base + entry->d_un.d_ptr);
+        if (entry->d_tag == DT_STRTAB)
+            names = base + entry->d_un.d_ptr;
+    }
+    while (strcmp(names + symbol->st_name, "dlsym") != 0)
+        symbol++;
+    return (dlsym_function *)(base + symbol->st_value);
+}
+
 static dlsym_function *libc_dlsym(void) {
     static dlsym_function *found;
     if (!WG_LOAD(found))
-        WG_STORE(found, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC));
+        WG_STORE(found, dlvsym ? (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC) : musl_dlsym());
     return found;
 }
 
@@ -82,6 +105,12 @@ void *wg_loaded_symbol(const char *prefix, const char *name) {
     // The reference is kept, so that the symbol stays valid.
     void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     return library ? wg_dlsym(library, name) : NULL;
+}
+
+void wg_keep_loaded(void *function) {
+    Dl_info library;
+    if (dladdr(function, &library) && !dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD))
+        dlerror();
 }
 
 // The library is often local to a Python module, where RTLD_NEXT does not look.

@@ -52,6 +52,9 @@ func enter(name string, argv ...string) *contender {
 	switch name {
 	case "warpglass":
 		argv, c.trace = recorded(argv...)
+	case "--sample", "--stacks":
+		argv, c.trace = recorded(argv...)
+		argv = slices.Insert(argv, 2, name)
 	case "nsys":
 		argv = append([]string{nsys(), "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-o", dir + "/report"}, argv...)
 	case "floor":
@@ -133,7 +136,7 @@ func race(names []string, rounds int, argv func(name string) []string, last func
 
 func listAdded(added map[string]float64, show func(float64) string) string {
 	var parts []string
-	for _, name := range []string{"warpglass", "floor", "nsys", "torch", "proton"} {
+	for _, name := range []string{"warpglass", "--sample", "--stacks", "floor", "nsys", "torch", "with_stack", "proton"} {
 		if ns, ok := added[name]; ok {
 			parts = append(parts, name+" "+show(ns))
 		}

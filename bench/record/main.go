@@ -2,7 +2,7 @@
 
 // Command record measures what recording costs, beside the peers, and prints a Markdown table.
 //
-//	go build -o warpglass ./cmd/warpglass && go run ./bench/record [-only host,amd,launch,busy,train]
+//	go build -o warpglass ./cmd/warpglass && go run ./bench/record [-only host,amd,launch,busy,train,sample,stacks]
 //
 // All but host and amd need an NVIDIA GPU with nvcc and PyTorch.
 package main
@@ -32,10 +32,11 @@ import (
 var sources embed.FS
 
 var (
-	binary  = flag.String("warpglass", "./warpglass", "the binary to measure")
-	only    = flag.String("only", "host,amd,launch,busy,train", "the groups to run")
-	repeats = flag.Int("repeats", 3, "how often each GPU group starts its processes anew")
-	rig     *testgpu.Rig
+	binary     = flag.String("warpglass", "./warpglass", "the binary to measure")
+	only       = flag.String("only", "host,amd,launch,busy,train,sample,stacks", "the groups to run")
+	repeats    = flag.Int("repeats", 3, "how often each GPU group starts its processes anew")
+	ncuKernels = flag.Int("ncu-kernels", 1000, "how many kernels Nsight Compute profiles; it takes minutes over all")
+	rig        *testgpu.Rig
 )
 
 func main() {
@@ -51,9 +52,10 @@ func main() {
 	rig = must(testgpu.New(dir, toolkit))
 	check(os.CopyFS(dir, sources))
 	check(os.WriteFile(rig.Path("src/train.py"), must(examples.Files.ReadFile("train.py")), 0o666))
+	check(os.CopyFS(rig.Path("examples"), examples.Files))
 
 	fmt.Println("| Work | Measured | Target |\n|---|---|---|")
-	groups := map[string]func(){"host": host, "amd": simulatedAMD, "launch": emptyLaunches, "busy": busyGPU, "train": training}
+	groups := map[string]func(){"host": host, "amd": simulatedAMD, "launch": emptyLaunches, "busy": busyGPU, "train": training, "sample": sampling, "stacks": stacks}
 	for name := range strings.SplitSeq(*only, ",") {
 		switch {
 		case groups[name] == nil:

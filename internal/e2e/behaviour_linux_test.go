@@ -136,7 +136,7 @@ func TestChildrenAreFollowedOnce(t *testing.T) {
 
 	alone := recording(t, "--no-children", program(t, "behaviour"), "children").exits(0)
 	equal(t, "lines", strings.Count(alone.stdout, "child "), 6)
-	if processes := alone.whole().Processes; len(processes) != 1 || processes[0].Argv[2] != "exec in place" {
+	if processes := alone.report().Processes; !strings.Contains(alone.stderr, "because of --no-children") || len(processes) != 1 || processes[0].Argv[2] != "exec in place" {
 		t.Errorf("with --no-children: %+v", processes)
 	}
 }
@@ -163,7 +163,7 @@ func checkDaemon(t *testing.T, wrap ...string) {
 	cmd.Stdout, cmd.Stderr = log, log
 	defer os.WriteFile(signal, nil, 0o666)
 	must(t, cmd.Run())
-	equal(t, "main", r.whole().Processes[0].Ending, trace.Exited)
+	equal(t, "main", r.report().Processes[0].Ending, trace.Exited)
 
 	must(t, os.WriteFile(signal, nil, 0o666))
 	var said []byte

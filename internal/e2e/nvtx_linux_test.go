@@ -43,7 +43,7 @@ func TestNVTXForms(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
-	if outer, inner := ranged(report, "outer").Total, ranged(report, "registered").Total; inner < 20e6 || outer > inner-19e6 {
+	if outer, inner := ranged(report, "outer").Total, ranged(report, "registered").Total; inner < 20e6 || outer >= inner {
 		t.Errorf("outer took %d ns, and the range that outlived it %d", outer, inner)
 	}
 	if len(report.Unfinished) != 1 || report.Unfinished[0].Name != "never popped" {

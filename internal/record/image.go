@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/warpglass/warpglass/internal/record/amd"
@@ -14,11 +15,12 @@ const maxDescription = 8 << 20
 
 // image reads the ring of one program, from its start or fork to its exec or death.
 type image struct {
-	p    *events.Process
-	ring *ring.Reader
-	cuda *cuda.Decoder
-	amd  *amd.Decoder
-	apis [2][]callee // of each vendor, by the agent's numbers
+	p      *events.Process
+	ring   *ring.Reader
+	cuda   *cuda.Decoder
+	amd    *amd.Decoder
+	stacks *stacks
+	apis   [2][]callee // of each vendor, by the agent's numbers
 
 	arguments   []byte
 	environment map[string]string
@@ -29,12 +31,13 @@ type image struct {
 
 	hasSDK bool // AMD's, which serves ROCP_TOOL_LIBRARIES
 
+	execTime             int64
 	exitTime, exitStatus int64
 	counted              struct{ dropped, waits, waitTime, invalid int64 }
 }
 
-func newImage(p *events.Process, reader *ring.Reader) *image {
-	return &image{p: p, ring: reader, cuda: cuda.NewDecoder(p), amd: amd.NewDecoder(p), environment: map[string]string{}}
+func newImage(p *events.Process, reader *ring.Reader, names *names) *image {
+	return &image{p: p, ring: reader, cuda: cuda.NewDecoder(p), amd: amd.NewDecoder(p), stacks: newStacks(p, names), environment: map[string]string{}}
 }
 
 // drain returns how many bytes it consumed.
@@ -79,13 +82,25 @@ func (m *image) dispatch(header ring.Header, record []byte) {
 	case ring.RecordCode:
 		valid = decode(record, m.code)
 	case ring.RecordCUDADevice:
-		valid = decode(record, m.cuda.Device)
+		valid = decode(record, func(d *ring.CUDADevice, name []byte) {
+			m.cuda.Device(d, name, m.deviceIndex("CUDA_VISIBLE_DEVICES", d.Ordinal))
+		})
+	case ring.RecordCUDAChecksum:
+		valid = decode(record, m.cuda.Checksum)
+	case ring.RecordCUDASamples:
+		valid = decode(record, m.cuda.Samples)
+	case ring.RecordHostCode:
+		valid = decode(record, m.stacks.hostCode)
+	case ring.RecordPythonCode:
+		valid = decode(record, m.stacks.pythonCode)
+	case ring.RecordFrames:
+		valid = decode(record, m.stacks.frames)
 	case ring.RecordCUDAFunction:
 		valid = decode(record, m.cuda.Function)
 	case ring.RecordCUDANode:
 		valid = decode(record, m.cuda.Node)
 	case ring.RecordAMDDevice:
-		valid = decode(record, m.amd.Device)
+		valid = decode(record, func(d *ring.AMDDevice, _ []byte) { m.amd.Device(d, m.deviceIndex("ROCR_VISIBLE_DEVICES", d.Ordinal)) })
 	case ring.RecordAMDDispatch:
 		valid = decode(record, m.amd.Dispatch)
 	case ring.RecordAMDCopy:
@@ -99,6 +114,16 @@ func (m *image) dispatch(header ring.Header, record []byte) {
 	if !valid {
 		m.p.CountInvalid(1)
 	}
+}
+
+// deviceIndex undoes the renumbering by a variable, so that ranks with one GPU each do not all call it 0.
+func (m *image) deviceIndex(variable string, ordinal int32) int32 {
+	if visible := strings.Split(m.environment[variable], ","); ordinal >= 0 && int(ordinal) < len(visible) {
+		if index, err := strconv.ParseUint(strings.TrimSpace(visible[ordinal]), 10, 16); err == nil {
+			return int32(index)
+		}
+	}
+	return ordinal
 }
 
 func (m *image) code(code *ring.Code, bytes []byte) {
@@ -126,6 +151,12 @@ func (m *image) event(header ring.Header, time int64, key uint64, rest []byte) b
 		p.Mark(thread, time, ring.Text(rest))
 	case ring.RecordCUDAActivity:
 		return m.cuda.Activity(rest, key != 0)
+	case ring.RecordStack:
+		m.stacks.next(thread, key)
+	case ring.RecordCUDAStall:
+		m.cuda.Stall(uint32(key), ring.Text(rest))
+	case ring.RecordExec:
+		m.execTime = time * int64(key&1)
 	case ring.RecordAPI:
 		return m.nameAPI(uint16(key), uint16(key>>16), events.Text(ring.Text(rest)))
 	case ring.RecordCUDAName:

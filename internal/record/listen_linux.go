@@ -51,8 +51,15 @@ func listen() (*listener, error) {
 
 // session is the value of WARPGLASS_SESSION, which tells an agent how to join.
 func (l *listener) session(options Options) string {
-	flag := map[bool]int{true: 1}
-	return fmt.Sprintf("%s,%s,%d,%d,%d,%d", l.name, l.token, os.Geteuid(), os.Getpid(), flag[options.AllCalls], flag[!options.NoChildren])
+	bits := 0
+	for bit, set := range map[int]bool{
+		ring.OptionChildren: !options.NoChildren, ring.OptionAllCalls: options.AllCalls, ring.OptionSample: options.Sample, ring.OptionStacks: options.Stacks,
+	} {
+		if set {
+			bits |= bit
+		}
+	}
+	return fmt.Sprintf("%s,%s,%d,%d,%d", l.name, l.token, os.Geteuid(), os.Getpid(), bits)
 }
 
 // accept visits the processes that have arrived, in order.

@@ -31,6 +31,9 @@ func (m *image) runtime(name string, key uint64) {
 	case "hsa-tool":
 		m.p.UsesGPU()
 		m.amd.Started(m.libraries)
+		if m.p.KeepLines {
+			m.p.Note("There are no samples of AMD kernels: warpglass samples NVIDIA GPUs only.")
+		}
 		m.libraries = nil
 	case "rocprofiler-sdk":
 		m.hasSDK = true
@@ -48,6 +51,19 @@ func (m *image) problem(time int64, problem uint64, details string) bool {
 		if notFound := strings.HasPrefix(details, "libcupti.so") && strings.Contains(details, "No such file"); !notFound && len(m.refusals) < 16 {
 			m.refusals = append(m.refusals, details)
 		}
+		return true
+	case ring.ProblemNoSamples:
+		if strings.Contains(details, "INSUFFICIENT_PRIVILEGES") {
+			m.p.Note("There are no samples, because only administrators may sample this GPU. Run with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0.")
+		} else {
+			m.p.Note("Samples are missing, because " + details + ". Sampling needs a whole GPU that no other process or profiler is sampling.")
+		}
+		return true
+	case ring.ProblemLostSamples:
+		m.p.Note("The GPU took samples faster than they were collected, so some are missing.")
+		return true
+	case ring.ProblemUnknownPython:
+		m.p.Note("Stacks have no Python frames, because warpglass does not know Python " + details + ".")
 		return true
 	case ring.ProblemNoCUPTI:
 		reason = untraced + cmp.Or(strings.Join(m.refusals, "; "), "CUPTI (libcupti.so) was not found") + "; " + cuda.InstallCUPTI

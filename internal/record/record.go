@@ -10,6 +10,9 @@ type Options struct {
 	AllCalls     bool
 	NoChildren   bool
 	WaitChildren bool
+	Sample       bool // where in their code the kernels are
+	NoSource     bool // leaves out the source lines that samples and stacks point to
+	Stacks       bool // of the host, at each launch
 	Version      string
 	// Warn is told of a failure while the program still runs.
 	Warn func(string)

@@ -39,7 +39,7 @@ func Run(options Options) (*Result, error) {
 	host, _ := os.Hostname()
 	origin := trace.Origin{
 		Version: options.Version, Host: events.Text(host), PID: os.Getpid(),
-		Command: maskSecrets(options.Command), AllCalls: options.AllCalls, Start: anchor(),
+		Command: maskSecrets(options.Command), AllCalls: options.AllCalls, Sampled: options.Sample, Start: anchor(),
 	}
 	_, statErr := os.Lstat(options.Dir)
 	dir, out, err := create(options.Dir, origin)
@@ -50,6 +50,9 @@ func Run(options Options) (*Result, error) {
 	tools, refused := amd.UsableTools(os.Getenv(amd.ToolsVariable))
 	for _, why := range refused {
 		options.Warn(why)
+	}
+	if os.Getenv("AMD_DIRECT_DISPATCH") == "0" {
+		options.Warn("with AMD_DIRECT_DISPATCH=0, HIP queues work from threads of its own, so kernels cannot be linked to their calls and ranges")
 	}
 	start := clock()
 	program, err := launch(path, options.Command, environment(agent, listener.session(options), tools))
@@ -63,6 +66,8 @@ func Run(options Options) (*Result, error) {
 	letGoOf(inherited)
 
 	r := &recorder{options: options, listener: listener, out: out, recording: events.NewRecording(out), processes: map[int32]*process{}}
+	r.recording.KeepLines, r.recording.KeepSource = options.Sample, !options.NoSource
+	r.names = newNames(r.recording)
 	r.root = r.add(int32(program.Pid), int32(os.Getpid()), start)
 	r.root.Describe(origin.Command, nil, nil)
 	if other := os.Getenv("NVTX_INJECTION64_PATH"); other != "" && other != agent {

@@ -26,6 +26,8 @@ const (
 	reapInterval       = 50 * time.Millisecond
 	// lingering is how long GPU processes that outlive the program are waited for.
 	lingering = time.Second
+	// fewProcesses have their rings left mapped, which is faster.
+	fewProcesses = 4
 )
 
 // recorder drains the rings of a program and its descendants into a trace.
@@ -35,6 +37,7 @@ type recorder struct {
 	out       *trace.Writer
 	recording *events.Recording
 	processes map[int32]*process
+	names     *names
 	root      *process
 	attached  bool // some agent has
 	hasSDK    bool // some process had AMD's
@@ -42,9 +45,10 @@ type recorder struct {
 
 type process struct {
 	*events.Process
-	image  *image // nil until its agent attaches
-	memory []byte
-	birth  []byte // tells it from a later process with its id
+	image   *image // nil until its agent attaches
+	memory  []byte
+	touched int    // bytes of it since its pages were let go
+	birth   []byte // tells it from a later process with its id
 }
 
 func clock() int64 {
@@ -109,6 +113,10 @@ func (r *recorder) run(ended <-chan syscall.WaitStatus, interrupted <-chan struc
 }
 
 func (r *recorder) waitsForChildren(waited time.Duration) bool {
+	// A child that was forked at the last moment has yet to attach.
+	if r.options.WaitChildren && waited < lingering/4 {
+		return true
+	}
 	for _, p := range r.processes {
 		if r.options.WaitChildren || p.Active() && waited < lingering {
 			return true
@@ -142,7 +150,7 @@ func (r *recorder) admit(a arrival) {
 		p.detach()
 		return
 	}
-	p.image = newImage(p.Process, reader)
+	p.image = newImage(p.Process, reader, r.names)
 }
 
 func (r *recorder) add(pid, parent int32, start int64) *process {
@@ -156,7 +164,13 @@ func (r *recorder) drain() (consumed int) {
 		if p.image != nil {
 			r.recording.Now = clock()
 			p.image.ring.Beat(r.recording.Now)
-			consumed += p.image.drain(false)
+			n := p.image.drain(false)
+			consumed += n
+			// Each ring would end up resident in the recorder too.
+			if p.touched += n; p.touched > 1<<20 && len(r.processes) > fewProcesses {
+				unix.Madvise(p.memory, unix.MADV_DONTNEED)
+				p.touched = 0
+			}
 		}
 	}
 	return consumed
@@ -233,6 +247,9 @@ func (r *recorder) endRoot(status syscall.WaitStatus) {
 	if !r.attached {
 		p.Gap(0, "the agent did not load into it, as happens with static and setuid programs, so GPU work may have gone unseen")
 	}
+	if r.options.NoChildren && !p.Active() {
+		p.Suspect(0, "its children were not recorded, because of --no-children")
+	}
 	if status.Signaled() {
 		name := cmp.Or(unix.SignalName(status.Signal()), status.Signal().String())
 		r.end(p, now, trace.Killed, int32(status.Signal()), "it was killed by "+name+", so its last moments may be missing")
@@ -243,6 +260,9 @@ func (r *recorder) endRoot(status syscall.WaitStatus) {
 }
 
 func (r *recorder) end(p *process, time int64, ending trace.Ending, status int32, lacking string) {
+	if p.image != nil && p.image.execTime != 0 {
+		p.Suspect(p.image.execTime, "it became a program that the agent could not reach, as happens with static programs and new network namespaces")
+	}
 	p.End(time, ending, status, lacking)
 	p.detach()
 	delete(r.processes, p.PID())
@@ -253,9 +273,12 @@ func (r *recorder) abandon() {
 	r.drain()
 	r.listener.close()
 	for _, p := range r.processes {
+		const outlived = "it was still running when the program ended; --wait-children records it to its end"
 		lacking := ""
 		if p.Active() && r.out.Err() == nil {
-			lacking = "it was still running when the program ended; --wait-children records it to its end"
+			lacking = outlived
+		} else if r.out.Err() == nil {
+			p.Suspect(clock(), outlived)
 		}
 		r.end(p, clock(), trace.Running, 0, lacking)
 	}

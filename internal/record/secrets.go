@@ -36,22 +36,26 @@ func keep(environment map[string]string) (kept []string, rank *int32) {
 	return kept, nil
 }
 
-var patterns = sync.OnceValue(func() (p struct{ option, assignment, inline, userInfo, bearer *regexp.Regexp }) {
+var patterns = sync.OnceValue(func() (p struct{ option, assignment, inline, login, userInfo, bearer *regexp.Regexp }) {
 	// A name that ends in one of these words, so that --max-tokens and --tokenizer stay readable.
-	const name = `[\w.-]*(?:token|secrets?|passw(?:or)?d|passphrase|pwd|credentials?|key|auth|authorization|cookie|signature|sig)|(?:[\w.-]*[._-])?pass`
-	const value = `"(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s"';&|]+`
-	p.option = regexp.MustCompile(`(?i)^--?(?:` + name + `)$`)
+	const name = `[\w.-]*(?:token|secrets?|passw(?:or)?d|passphrase|pwd|credentials?|keys?|auth|authorization|cookie|signature|sig)|(?:[\w.-]*[._-])?pass`
+	const value = `\\"(?:[^\\]|\\[^"])*(?:\\")?|"(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s"';&|]+`
+	const space, quote = `(?:\s|\\\n)`, `(?:\\?["'])`
+	p.option = regexp.MustCompile(`(?i)(?:^|=)--?(?:` + name + `)$`)
 	p.assignment = regexp.MustCompile(`(?is)^(\+*(?:` + name + `)=).+`)
-	p.inline = regexp.MustCompile(`(?i)((?:^|[\s"'])--?(?:` + name + `)\s+|\b(?:` + name + `)["']?\s*[=:]\s*(?:(?:bearer|basic|token)\s+)?)(?:` + value + `)`)
+	asOption := `(?:^|[\s"'=])--?(?:` + name + `)(?:` + space + `+|` + quote + `\s*,\s*)`
+	asKey := `\b(?:` + name + `)` + quote + `?\]?\s*[=:]\s*(?:(?:bearer|basic|token)\s+)?`
+	p.inline = regexp.MustCompile(`(?i)(` + asOption + `|` + asKey + `)(?:` + value + `)`)
+	p.login = regexp.MustCompile(`((?:^|\s)(?:-u|--user)[\s=]+["']?[^\s:]+:)[^\s"']+`)
 	p.userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
-	p.bearer = regexp.MustCompile(`(?i)(\bbearer\s+)[^\s"']+`)
+	p.bearer = regexp.MustCompile(`(?i)(\bbearer\s+)[^\s"']+|(\bcookie:\s*)[^"'\n]+`)
 	return p
 })
 
 // mayHoldSecret spares most command lines the patterns, which take a millisecond to compile.
 func mayHoldSecret(argument string) bool {
 	argument = strings.ToLower(argument)
-	return slices.ContainsFunc([]string{"token", "secret", "pass", "pwd", "credential", "key", "auth", "cookie", "sig", "bearer", "://"},
+	return slices.ContainsFunc([]string{"token", "secret", "pass", "pwd", "credential", "key", "auth", "cookie", "sig", "bearer", "://", "-u"},
 		func(word string) bool { return strings.Contains(argument, word) })
 }
 
@@ -62,12 +66,15 @@ func maskSecrets(argv []string) []string {
 		switch {
 		case i > 0 && mayHoldSecret(argv[i-1]) && patterns().option.MatchString(argv[i-1]) && !strings.HasPrefix(argument, "--"):
 			argument = mask
+		case i > 0 && (argv[i-1] == "-u" || argv[i-1] == "--user") && strings.Contains(argument, ":"):
+			argument = argument[:strings.Index(argument, ":")+1] + mask
 		case mayHoldSecret(argument):
 			p := patterns()
 			argument = p.assignment.ReplaceAllString(argument, "${1}"+mask)
 			argument = p.userInfo.ReplaceAllString(argument, "${1}"+mask+"@")
+			argument = p.login.ReplaceAllString(argument, "${1}"+mask)
+			argument = p.bearer.ReplaceAllString(argument, "${1}${2}"+mask)
 			argument = p.inline.ReplaceAllString(argument, "${1}"+mask)
-			argument = p.bearer.ReplaceAllString(argument, "${1}"+mask)
 		}
 		masked[i] = events.Text(argument)
 	}

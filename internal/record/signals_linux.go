@@ -50,6 +50,8 @@ func (r *relay) stop() {
 
 func (r *relay) forwardTo(program *os.Process) {
 	signal.Notify(r.caught, passedOn...) // now the ignored ones too, which the program may handle
+	// A summary that nobody reads must not change the exit status.
+	signal.Ignore(unix.SIGPIPE)
 	go func() {
 		seen := map[syscall.Signal]time.Time{}
 		for s := range r.caught {
@@ -60,6 +62,9 @@ func (r *relay) forwardTo(program *os.Process) {
 				}
 			} else if !r.wasWitnessed(s.(syscall.Signal), seen) {
 				program.Signal(s)
+			} else if group, _ := unix.Getpgid(program.Pid); group == program.Pid {
+				// Untraced, it would have led the group that the signal was sent to, as timeout expects.
+				unix.Kill(-group, s.(syscall.Signal))
 			}
 		}
 	}()

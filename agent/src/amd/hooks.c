@@ -91,6 +91,7 @@ void wg_retire_exports(int first, int count) {
 }
 
 static void bind_export(int api, void *function) {
+    wg_keep_loaded(function);
     hooks[api].api = api;
     WG_STORE(hooks[api].function, function);
     if (!wg_attach() || WG_LOAD(retired[api]) || !is_recorded(&wg_apis[api]))

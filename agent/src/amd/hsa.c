@@ -1,6 +1,7 @@
 // The agent as an HSA tool: it takes the runtime's table of functions, and describes the GPUs.
 #include "amd.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -210,14 +211,17 @@ void wg_take_hsa(void *offer) {
 // From release 5.3 the runtime finds a preloaded tool by this symbol, with no help from HSA_TOOLS_LIB.
 WG_EXPORT const uint32_t HSA_AMD_TOOL_PRIORITY = 0;
 
-WG_EXPORT bool OnLoad(void *table, uint64_t version, uint64_t failed_count, const char *const *failed) {
-    (void)version, (void)failed_count, (void)failed;
+// The name is a common one, so a call that is not the runtime's goes on, with all its registers, to the
+// function that it meant. There is no OnUnload: some releases never call it.
+WG_EXPORT bool OnLoad(void *table, long b, long c, long d, long e, long f, double g, double h, double i, double j) {
+    Dl_info caller;
+    bool from_runtime = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libhsa-runtime64");
+    __typeof__(OnLoad) *meant = from_runtime ? NULL : wg_linked_symbol("(none)", __func__, __builtin_return_address(0));
+    if (meant)
+        __attribute__((musttail)) return meant(table, b, c, d, e, f, g, h, i, j);
     wg_take_hsa(table);
     return true;
 }
-
-// Some releases never call this, so shutting down and exiting each collect by themselves.
-WG_EXPORT void OnUnload(void) {}
 
 // The runtime does not survive a fork.
 void wg_amd_forked(void) {

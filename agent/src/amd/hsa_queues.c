@@ -12,20 +12,26 @@ struct queue {
     int32_t device;
     packet *scratch; // the runtime holds the queue's lock while we use it
     size_t scratch_size;
+    // Streams share queues, and whoever rings a doorbell submits every packet that is ready. So a packet's
+    // origin is noted when its place is reserved.
+    struct reservation {
+        uint64_t index; // plus one
+        struct wg_amd_origin origin;
+    } *reservations;
+    size_t reservation_mask;
     struct queue *next;
 };
 
 static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
+// Entries are used again and never freed, so launches search the list without the lock.
 static struct queue *queues;
 
-// Streams share queues, and whoever rings a doorbell submits every packet that is ready. So a packet's
-// origin is noted when its place is reserved.
-static struct reservation {
-    uint64_t key;
-    struct wg_amd_origin origin;
-} reservations[1 << 15];
-
-static uint64_t reservation_key(void *queue, uint64_t index) { return ((uintptr_t)queue * 0x9e3779b97f4a7c15u >> 16) + index; }
+static struct queue *find_queue(void *handle) {
+    struct queue *queue = WG_LOAD(queues);
+    while (queue && WG_LOAD(queue->handle) != handle)
+        queue = queue->next;
+    return queue;
+}
 
 struct wg_amd_origin wg_amd_origin(uint64_t queue) {
     struct wg_amd_origin origin = wg_amd_call;
@@ -36,12 +42,11 @@ struct wg_amd_origin wg_amd_origin(uint64_t queue) {
     return origin;
 }
 
-static uint64_t note_reservation(void *queue, uint64_t first, uint64_t count) {
-    struct wg_amd_origin origin = wg_amd_origin((uintptr_t)queue);
-    for (uint64_t i = 0; i < count && i < WG_COUNT(reservations); i++) {
-        uint64_t key = reservation_key(queue, first + i);
-        reservations[key % WG_COUNT(reservations)] = (struct reservation){key, origin};
-    }
+static uint64_t note_reservation(void *handle, uint64_t first, uint64_t count) {
+    struct queue *queue = find_queue(handle);
+    struct wg_amd_origin origin = wg_amd_origin((uintptr_t)handle);
+    for (uint64_t i = 0; queue && i < count && i <= queue->reservation_mask; i++)
+        queue->reservations[(first + i) & queue->reservation_mask] = (struct reservation){first + i + 1, origin};
     return first;
 }
 
@@ -55,9 +60,8 @@ RESERVE(relaxed)
 RESERVE(screlease)
 
 static struct wg_amd_origin origin_of(const struct queue *queue, uint64_t index) {
-    uint64_t key = reservation_key(queue->handle, index);
-    struct reservation *reservation = &reservations[key % WG_COUNT(reservations)];
-    return reservation->key == key ? reservation->origin : wg_amd_origin((uintptr_t)queue->handle);
+    struct reservation *reservation = &queue->reservations[index & queue->reservation_mask];
+    return reservation->index == index + 1 ? reservation->origin : wg_amd_origin((uintptr_t)queue->handle);
 }
 
 static void write_dispatch(const struct queue *queue, uint64_t index, const packet *p, const struct wg_work *work) {
@@ -112,19 +116,42 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
     writer(queue->scratch, out - queue->scratch);
 }
 
+static void remove_queue(struct queue *queue) {
+    WG_STORE(queue->handle, NULL);
+    free(queue->reservations);
+}
+
+static struct queue *add_queue(void *handle, uint64_t agent, uint32_t size) {
+    // The size is a power of two. Threads that wait for room hold places beyond it.
+    size_t places = 2 * (size_t)size > 1024 ? 2 * (size_t)size : 1024;
+    pthread_mutex_lock(&queues_lock);
+    struct queue *queue = find_queue(handle); // left over from a runtime that was shut down
+    if (queue)
+        remove_queue(queue);
+    queue = find_queue(NULL);
+    if (!queue && (queue = calloc(1, sizeof *queue))) {
+        queue->next = queues;
+        WG_STORE(queues, queue);
+    }
+    if (queue && (queue->reservations = calloc(places, sizeof *queue->reservations))) {
+        queue->reservation_mask = places - 1;
+        queue->agent = agent;
+        queue->device = wg_hsa_device(agent);
+        WG_STORE(queue->handle, handle);
+    } else {
+        queue = NULL;
+    }
+    pthread_mutex_unlock(&queues_lock);
+    return queue;
+}
+
 // Tools that come after us make their intercept queues through here too.
 static int create_intercept(uint64_t agent, uint32_t size, uint32_t type, void *callback, void *data, uint32_t private_size,
                             uint32_t group_size, void **handle) {
     int status = wg_hsa.amd_queue_intercept_create(agent, size, type, callback, data, private_size, group_size, handle);
     if (status != HSA_STATUS_SUCCESS)
         return status;
-    struct queue *queue = calloc(1, sizeof *queue);
-    if (queue) {
-        pthread_mutex_lock(&queues_lock);
-        *queue = (struct queue){*handle, agent, wg_hsa_device(agent), .next = queues};
-        queues = queue;
-        pthread_mutex_unlock(&queues_lock);
-    }
+    struct queue *queue = add_queue(*handle, agent, size);
     if (!queue || wg_hsa.amd_profiling_set_profiler_enabled(*handle, 1) != HSA_STATUS_SUCCESS ||
         wg_hsa.amd_queue_intercept_register(*handle, on_packets, queue) != HSA_STATUS_SUCCESS)
         wg_hsa_problem("a queue could not be intercepted");
@@ -144,16 +171,11 @@ static int create(uint64_t agent, uint32_t size, uint32_t type, void *callback, 
 
 static int destroy(void *handle) {
     pthread_mutex_lock(&queues_lock);
-    struct queue **link = &queues, *queue;
-    while (*link && (*link)->handle != handle)
-        link = &(*link)->next;
-    if ((queue = *link))
-        *link = queue->next;
-    pthread_mutex_unlock(&queues_lock);
+    struct queue *queue = handle ? find_queue(handle) : NULL;
     int status = wg_hsa.queue_destroy(handle);
     if (queue)
-        free(queue->scratch);
-    free(queue);
+        remove_queue(queue);
+    pthread_mutex_unlock(&queues_lock);
     return status;
 }
 

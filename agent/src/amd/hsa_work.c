@@ -181,6 +181,9 @@ int wg_shut_down_with_work(bool last, bool *gone) {
         in_use = copies_in_flight = 0;
     }
     pthread_mutex_unlock(&collect_lock);
+    // Our thread must not keep a process alive whose own have all ended.
+    if (*gone)
+        wg_stop_flusher(&flusher);
     return status;
 }
 
@@ -199,9 +202,7 @@ static int get_dispatch_time(uint64_t agent, uint64_t signal, uint64_t *times) {
 static int get_copy_time(uint64_t signal, uint64_t *times) { return wg_hsa.amd_profiling_get_async_copy_time(timed_signal(signal), times); }
 
 void wg_watch_signals(void) {
-    static bool started;
-    if (!started)
-        started = wg_start_flusher(&flusher);
+    wg_start_flusher(&flusher);
     WG_HSA_REPLACE(amd_profiling_get_dispatch_time, get_dispatch_time);
     WG_HSA_REPLACE(amd_profiling_get_async_copy_time, get_copy_time);
 }

@@ -64,8 +64,8 @@ func (d *Decoder) Started(libraries []string) {
 	}
 }
 
-// Device learns of a GPU.
-func (d *Decoder) Device(device *ring.AMDDevice, _ []byte) {
+// Device learns of a GPU, which the machine knows by this index.
+func (d *Decoder) Device(device *ring.AMDDevice, index int32) {
 	text := func(field [64]byte) string {
 		name, _, _ := bytes.Cut(field[:], []byte{0})
 		return events.Text(name)
@@ -81,7 +81,7 @@ func (d *Decoder) Device(device *ring.AMDDevice, _ []byte) {
 		d.firstWithUUID[uuid] = device.Ordinal
 	}
 	d.devices[device.Ordinal] = d.p.Device(trace.Device{
-		Index: device.Ordinal, UUID: uuid, Name: cmp.Or(text(device.Product), text(device.Target)), Target: text(device.Target),
+		Index: index, UUID: uuid, Name: cmp.Or(text(device.Product), text(device.Target)), Target: text(device.Target),
 		Memory: int64(device.Memory), Clock: int64(device.Megahertz) * 1e6, L2Cache: int32(device.Caches[1]),
 		Units: int32(device.Units), WarpSize: int32(device.WaveSize),
 		ThreadsPerBlock: int32(device.WorkgroupSize), ThreadsPerUnit: int32(device.WavesPerUnit * device.WaveSize),
@@ -133,6 +133,9 @@ func (d *Decoder) Enter(enter *ring.Enter, api *events.API, kind uint16) {
 // Return decodes the end of a call.
 func (d *Decoder) Return(ret *ring.Return, api *events.API, kind uint16) {
 	outcome := events.Outcome{Time: ret.Time, Result: ret.Result, Stream: d.streams.of(ret.Stream), Announced: true}
+	if ret.Result != 0 {
+		outcome.Fault = faults[ret.Result]
+	}
 	if call := d.p.OpenCall(ret.Header.Thread); call != nil {
 		switch kind {
 		case ring.CallCopy, ring.CallFill:

@@ -47,7 +47,7 @@ func (d *Decoder) origin(o ring.AMDOrigin, device int32) trace.Copy {
 		row.Correlation = d.correlations.Widen(o.Correlation)
 	}
 	origin := d.p.OriginOn(o.Thread, row.Correlation)
-	row.API, row.Scope = origin.API, origin.Scope
+	row.API, row.Scope, row.Stack = origin.API, origin.Scope, origin.Stack
 	return row
 }
 
@@ -67,7 +67,7 @@ func (d *Decoder) Dispatch(dispatch *ring.AMDDispatch, _ []byte) {
 		pending.Work = d.addPiece(row)
 	default:
 		pending.Work = &trace.Kernel{
-			Correlation: row.Correlation, Device: row.Device, Stream: row.Stream, Graph: row.Graph, API: row.API, Scope: row.Scope,
+			Correlation: row.Correlation, Device: row.Device, Stream: row.Stream, Graph: row.Graph, API: row.API, Scope: row.Scope, Stack: row.Stack,
 			Function: kernel.function, GridX: blocks(0), GridY: blocks(1), GridZ: blocks(2),
 			BlockX: int32(dispatch.Workgroup[0]), BlockY: int32(dispatch.Workgroup[1]), BlockZ: int32(dispatch.Workgroup[2]),
 			DynamicShared: max(0, int32(dispatch.GroupBytes)-kernel.staticShared),

@@ -44,6 +44,23 @@ const (
 	_CU_DEVICE_ATTRIBUTE_WARP_SIZE                            = 10
 )
 
+// faults are the errors after which a context is unusable.
+var faults = map[int32]string{
+	214: "CUDA_ERROR_ECC_UNCORRECTABLE",
+	220: "CUDA_ERROR_NVLINK_UNCORRECTABLE",
+	226: "CUDA_ERROR_CONTAINED",
+	700: "CUDA_ERROR_ILLEGAL_ADDRESS",
+	702: "CUDA_ERROR_LAUNCH_TIMEOUT",
+	710: "CUDA_ERROR_ASSERT",
+	714: "CUDA_ERROR_HARDWARE_STACK_ERROR",
+	715: "CUDA_ERROR_ILLEGAL_INSTRUCTION",
+	716: "CUDA_ERROR_MISALIGNED_ADDRESS",
+	717: "CUDA_ERROR_INVALID_ADDRESS_SPACE",
+	718: "CUDA_ERROR_INVALID_PC",
+	719: "CUDA_ERROR_LAUNCH_FAILED",
+	721: "CUDA_ERROR_TENSOR_MEMORY_LEAK",
+}
+
 type kernelActivity struct {
 	_                    [6]byte
 	RegistersPerThread   uint16

@@ -23,6 +23,9 @@ type Decoder struct {
 	modules   map[uint64]*events.Load
 	nodes     events.Cache[uint64, *events.Function]
 	threads   map[int32]*sinceLastCall
+
+	checksums map[uint64]*events.Load
+	stalls    map[uint32]int32
 }
 
 // sinceLastCall is what happened on a thread since one of its calls last returned.
@@ -37,6 +40,7 @@ func NewDecoder(p *events.Process) *Decoder {
 	return &Decoder{
 		p: p, symbols: map[uint64]*events.Symbol{}, byName: map[string]*events.Symbol{}, devices: map[uint32]int32{},
 		functions: map[uint64]*events.Function{}, modules: map[uint64]*events.Load{}, threads: map[int32]*sinceLastCall{},
+		checksums: map[uint64]*events.Load{}, stalls: map[uint32]int32{},
 	}
 }
 
@@ -61,6 +65,9 @@ func (d *Decoder) Enter(enter *ring.Enter, api *events.API) {
 func (d *Decoder) Return(ret *ring.Return, api *events.API, kind uint16) {
 	thread := ret.Header.Thread
 	outcome := events.Outcome{Time: ret.Time, Result: ret.Result, Stream: int32(ret.Stream)}
+	if ret.Result != 0 {
+		outcome.Fault = faults[ret.Result]
+	}
 	var since sinceLastCall
 	if len(d.threads) > 0 && d.threads[thread] != nil && kind != ring.CallOther {
 		since = *d.threads[thread]
@@ -149,11 +156,11 @@ func (d *Decoder) Node(link *ring.Link, _ []byte) {
 	}
 }
 
-// Device learns of a GPU.
-func (d *Decoder) Device(device *ring.CUDADevice, name []byte) {
+// Device learns of a GPU, which the machine knows by this index.
+func (d *Decoder) Device(device *ring.CUDADevice, name []byte, index int32) {
 	limit, uuid := &device.Attributes, device.UUID
 	d.devices[uint32(device.Ordinal)] = d.p.Device(trace.Device{
-		Index:  device.Ordinal,
+		Index:  index,
 		UUID:   fmt.Sprintf("GPU-%x-%x-%x-%x-%x", uuid[:4], uuid[4:6], uuid[6:8], uuid[8:10], uuid[10:]),
 		Name:   events.Text(ring.Text(name)),
 		Target: fmt.Sprintf("sm_%d%d", limit[_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR], limit[_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR]),

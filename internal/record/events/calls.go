@@ -14,6 +14,7 @@ type Call struct {
 	api   *API
 	start int64
 	scope int32
+	stack int32
 }
 
 // Outcome is what is known about a call when it returns.
@@ -23,6 +24,8 @@ type Outcome struct {
 	Stream   int32
 	Event    int64
 	Function *Function // that it launched
+	// Fault names the result, if it is an error that a GPU raised.
+	Fault string
 	// Announced means that each piece of its work is made known with [Process.Queue], so the call promises none.
 	Announced bool
 }
@@ -55,10 +58,11 @@ func (p *Process) Enter(thread int32, time int64, api *API, correlation int64) {
 	if !t.borrows && api.kind == trace.LaunchCall {
 		p.latestLauncher = t
 	}
-	scope := p.callScope(t)
-	t.calls = append(t.calls, Call{Correlation: correlation, api: api, start: time, scope: scope})
+	scope, stack := p.callScope(t), t.nextStack
+	t.nextStack = 0
+	t.calls = append(t.calls, Call{Correlation: correlation, api: api, start: time, scope: scope, stack: stack})
 	if work := workOf(api.kind); work != noWork {
-		p.addLaunch(launch{correlation: correlation, time: time, thread: thread, api: api, scope: scope, work: work})
+		p.addLaunch(launch{correlation: correlation, time: time, thread: thread, api: api, scope: scope, stack: stack, work: work})
 	}
 }
 
@@ -96,10 +100,13 @@ func (p *Process) Return(thread int32, api *API, outcome Outcome) {
 	if workOf(api.kind) != noWork {
 		p.launches.returned(call, outcome)
 	}
+	if outcome.Fault != "" && p.fault == nil {
+		p.fault = &trace.Fault{Process: p.row.ID, Time: outcome.Time, Call: api.name, Error: outcome.Fault}
+	}
 	if p.plausible(call.start, outcome.Time) {
 		p.out.Calls.Append(trace.Call{
 			Start: call.start, Duration: outcome.Time - call.start, Correlation: call.Correlation, Event: outcome.Event,
-			Process: p.row.ID, Thread: thread, API: api.id, Scope: call.scope, Stream: outcome.Stream, Result: outcome.Result,
+			Process: p.row.ID, Thread: thread, API: api.id, Scope: call.scope, Stack: call.stack, Stream: outcome.Stream, Result: outcome.Result,
 		})
 	}
 }

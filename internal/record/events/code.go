@@ -96,7 +96,7 @@ func (p *Process) AddCode(thread int32, piece CodePiece) *Load {
 
 	hash := p.out.SaveCode(image)
 	if p.code[hash] == nil {
-		p.code[hash] = inspect(image)
+		p.code[hash] = inspect(image, p.KeepLines)
 	}
 	p.last.load++
 	load := &Load{id: p.last.load, code: p.code[hash], start: piece.Time, Placement: p.loads.placements[thread]}
@@ -114,6 +114,9 @@ func (p *Process) AddCode(thread int32, piece CodePiece) *Load {
 	})
 	return load
 }
+
+// Loaded gives the load of the code object with this key, or nil.
+func (p *Process) Loaded(key uint64) *Load { return p.loads.byKey[key] }
 
 // Unload notes that the code object with this key is gone.
 func (p *Process) Unload(key uint64, time int64) *Load {

@@ -15,6 +15,7 @@ type code struct {
 	target      string
 	kernels     map[uint64]kernelCode  // by the hash of the symbol; nil if the object could not be read
 	descriptors map[uint64]*Descriptor // on AMD, by virtual address
+	lines       *codeLines             // nil if it has none, or they are not wanted
 }
 
 type kernelCode struct {
@@ -28,7 +29,7 @@ type Descriptor struct {
 	Resources trace.Function
 }
 
-func inspect(image []byte) *code {
+func inspect(image []byte, keepLines bool) *code {
 	object, err := gpubin.Parse(image)
 	if err != nil {
 		return new(code)
@@ -40,6 +41,8 @@ func inspect(image []byte) *code {
 	}
 	if object.Kind == model.AMDGPU {
 		c.descriptors = descriptors(object)
+	} else if keepLines {
+		c.lines = readLines(object)
 	}
 	return c
 }

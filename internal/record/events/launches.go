@@ -44,6 +44,7 @@ type launch struct {
 	thread      int32
 	stream      int32
 	scope       int32
+	stack       int32
 	work        work
 	queued      bool // it returned, and left work on a stream
 	answered    bool
@@ -135,8 +136,8 @@ func (p *Process) Delivered(time int64) { p.launches.delivered = max(p.launches.
 
 // Origin is where a piece of GPU work came from.
 type Origin struct {
-	API, Scope int32
-	Function   *Function
+	API, Scope, Stack int32
+	Function          *Function
 }
 
 // Answer notes that a call's work was reported, and says where it came from.
@@ -146,7 +147,7 @@ func (p *Process) Answer(correlation int64) Origin {
 		return Origin{}
 	}
 	l.answered = true
-	return Origin{l.api.id, l.scope, l.function}
+	return Origin{l.api.id, l.scope, l.stack, l.function}
 }
 
 // OriginOn says where work that a thread is queueing now comes from, in a recorded call or outside one.
@@ -155,7 +156,7 @@ func (p *Process) OriginOn(thread int32, correlation int64) Origin {
 		return origin
 	}
 	if call := p.OpenCall(thread); call != nil {
-		return Origin{API: call.api.id, Scope: call.scope}
+		return Origin{API: call.api.id, Scope: call.scope, Stack: call.stack}
 	}
 	return Origin{Scope: p.callScope(p.thread(thread))}
 }

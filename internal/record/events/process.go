@@ -27,6 +27,8 @@ type image struct {
 	launches       launches
 	loads          loads
 	pending        map[uint64]Pending
+	samples        samples
+	fault          *trace.Fault
 	dropped        bool
 	flushed        bool // on its way out
 }
@@ -37,6 +39,8 @@ type thread struct {
 	calls  []Call
 	// borrows is set on PyTorch's autograd threads, which work for a thread that waits in backward().
 	borrows bool
+	// nextStack is that of the call which it makes next, and backward that of its latest backward().
+	nextStack, backward int32
 }
 
 // NewProcess adds a process that was first seen at start.
@@ -61,7 +65,7 @@ func (p *Process) Describe(argv, environment []string, rank *int32) {
 }
 
 // UsesGPU notes that the process has started a GPU driver.
-func (p *Process) UsesGPU() { p.active, p.row.UsedGPU = true, true }
+func (p *Process) UsesGPU() { p.active, p.row.UsedGPU, p.usedGPU = true, true, true }
 
 // Active says whether the process has used a GPU or marked a range.
 func (p *Process) Active() bool { return p.active }
@@ -75,6 +79,14 @@ func (p *Process) Runtime(name, version string, instance int32) {
 func (p *Process) Gap(start int64, reason string) {
 	if len(p.totals.Gaps) < maxListed {
 		p.totals.Gaps = append(p.totals.Gaps, trace.Gap{Process: p.row.ID, Start: start, Reason: Text(reason)})
+	}
+}
+
+// Suspect is Gap for a process that may have used a GPU unseen. Helpers mostly do not, so it counts
+// only if the recording would otherwise claim that no GPU was used.
+func (p *Process) Suspect(start int64, reason string) {
+	if len(p.suspects) < maxRemarks {
+		p.suspects = append(p.suspects, trace.Gap{Process: p.row.ID, Start: start, Reason: reason})
 	}
 }
 
@@ -167,6 +179,8 @@ func (p *Process) settle(time int64, reason string) {
 		p.Gap(cmp.Or(p.launches.delivered, p.row.Start), reason)
 	}
 	p.totals.Unfinished = p.appendUnfinished(p.totals.Unfinished, time)
+	p.totals.Faults = p.appendFault(p.totals.Faults)
+	p.writeSamples()
 }
 
 func (p *Process) appendUnfinished(list []trace.Unfinished, now int64) []trace.Unfinished {
@@ -182,8 +196,10 @@ func (p *Process) appendUnfinished(list []trace.Unfinished, now int64) []trace.U
 		name, _, _ := strings.Cut(r.scope.label, "\x00")
 		return add(trace.Unfinished{Thread: thread, Kind: trace.UnfinishedRange, Name: Text(name), Start: r.start})
 	}
-	for _, u := range p.unfinishedWork() {
-		add(u)
+	if p.fault == nil { // which lists it
+		for _, u := range p.unfinishedWork() {
+			add(u)
+		}
 	}
 	for _, t := range p.threads {
 		for _, call := range t.calls {

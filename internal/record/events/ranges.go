@@ -11,6 +11,9 @@ const (
 	maxDepth = 1024
 	// maxOverlap is how many of a thread's newest start/end ranges are credited with its launches.
 	maxOverlap = 32
+	// A start/end range that ends with this many newer ones open shows that they are concurrent, like
+	// a server's requests. From then on only the newest is credited, or every order would be a new scope.
+	concurrentRanges = 4
 	// maxStarted bounds the start/end ranges open in one process.
 	maxStarted = 1 << 20
 )
@@ -31,10 +34,11 @@ type startedRange struct {
 
 // rangeStack is the ranges that are open on one thread, oldest first.
 type rangeStack struct {
-	open     []openRange
-	stale    int // how many of the newest have an outdated inner scope
-	overlap  int // start/end ranges among them
-	overflow int // pushes beyond maxDepth
+	open       []openRange
+	stale      int // how many of the newest have an outdated inner scope
+	overlap    int // start/end ranges among them
+	overflow   int // pushes beyond maxDepth
+	concurrent bool
 }
 
 func (s *rangeStack) scope(r *Recording) int32 {
@@ -70,6 +74,13 @@ func (s *rangeStack) find(kind trace.RangeKind, key uint64) int {
 func (s *rangeStack) remove(i int) {
 	if s.open[i].kind == trace.StartEnd {
 		s.overlap--
+		newer := 0
+		for _, r := range s.open[i+1:] {
+			if r.kind == trace.StartEnd {
+				newer++
+			}
+		}
+		s.concurrent = s.concurrent || newer >= concurrentRanges
 	}
 	s.stale = max(s.stale, len(s.open)-i) - 1
 	if last := len(s.open) - 1; i == last {
@@ -146,7 +157,7 @@ func (p *Process) Start(thread int32, time int64, id uint64, label []byte) {
 		return
 	}
 	t := p.thread(thread)
-	if t.ranges.overlap == maxOverlap {
+	for t.ranges.overlap == maxOverlap || t.ranges.concurrent && t.ranges.overlap > 0 {
 		t.ranges.remove(slices.IndexFunc(t.ranges.open, func(r openRange) bool { return r.kind == trace.StartEnd }))
 	}
 	t.ranges.overlap++

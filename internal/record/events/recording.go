@@ -16,40 +16,60 @@ import (
 // maxListed bounds the lists of gaps and unfinished things in the manifest.
 const maxListed = 10_000
 
+// maxRemarks bounds the notes and the suspects, of which a few make the point.
+const maxRemarks = 8
+
 // Recording is the state that one recorder's processes share.
 type Recording struct {
 	// Now is a recent time, against which timestamps are checked.
 	Now int64
+	// KeepLines keeps the line tables of code, for samples. KeepSource saves the text of sampled lines.
+	KeepLines, KeepSource bool
 
-	out    *trace.Writer
-	totals trace.Status // with what the processes that ended left behind
-	live   []*Process
+	out      *trace.Writer
+	totals   trace.Status // with what the processes that ended left behind
+	live     []*Process
+	suspects []trace.Gap
+	usedGPU  bool
+	places
 
 	scopes  Cache[uint64, scope]
 	apis    map[string]int32
 	devices []trace.Device
 	code    map[string]*code
-	last    struct{ process, scope, function, load int32 } // ids
+	last    struct{ process, scope, function, load, frame, stack, instruction int32 } // ids
 }
 
 // NewRecording writes to out.
 func NewRecording(out *trace.Writer) *Recording {
-	return &Recording{out: out, apis: map[string]int32{}, code: map[string]*code{}}
+	return &Recording{out: out, places: newPlaces(), apis: map[string]int32{}, code: map[string]*code{}}
 }
 
 // CountInvalid counts records that made no sense.
 func (r *Recording) CountInvalid(n int64) { r.totals.Invalid += n }
+
+// Note says, once, why samples or stacks are missing.
+func (r *Recording) Note(note string) {
+	if note = Text(note); !slices.Contains(r.totals.Notes, note) && len(r.totals.Notes) < maxRemarks {
+		r.totals.Notes = append(r.totals.Notes, note)
+	}
+}
 
 // Status gives the state of the recording now.
 func (r *Recording) Status(now trace.Anchor) trace.Status {
 	status := r.totals
 	status.Latest = now
 	status.Gaps = slices.Clone(status.Gaps)
-	status.Unfinished = slices.Clone(status.Unfinished)
+	if !r.usedGPU {
+		status.Gaps = append(status.Gaps, r.suspects...)
+	}
+	status.Unfinished, status.Faults = slices.Clone(status.Unfinished), slices.Clone(status.Faults)
 	for _, p := range r.live {
 		p.row.End = now.Time
 		status.Running = append(status.Running, p.row)
 		status.Unfinished = p.appendUnfinished(status.Unfinished, now.Time)
+		status.Faults = p.appendFault(status.Faults)
+		p.checkpointSamples()
 		p.forgetIdleThreads()
 	}
 	return status

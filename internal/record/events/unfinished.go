@@ -78,3 +78,16 @@ func (p *Process) unfinishedWork() (list []trace.Unfinished) {
 	}
 	return list
 }
+
+func (p *Process) appendFault(list []trace.Fault) []trace.Fault {
+	if p.fault == nil || len(list) >= maxListed {
+		return list
+	}
+	fault := *p.fault
+	fault.InFlight = p.unfinishedWork()
+	for i := range fault.InFlight {
+		work := &fault.InFlight[i]
+		work.Process, work.Elapsed = p.row.ID, max(0, fault.Time-work.Start)
+	}
+	return append(list, fault)
+}

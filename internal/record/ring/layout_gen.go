@@ -25,16 +25,23 @@ const (
 	MaxRecord            = 65528
 	MaxCapacity          = 16777216
 	MinCapacity          = 262144
+	OptionChildren       = 1
+	OptionAllCalls       = 2
+	OptionSample         = 4
+	OptionStacks         = 8
 	ProblemCUPTIRefused  = 0
 	ProblemNoCUPTI       = 1
 	ProblemCUPTIFailed   = 2
 	ProblemOwnProfiler   = 3
 	ProblemNotInjected   = 4
 	ProblemNoAnswer      = 5
-	ProblemNoThread      = 6
-	ProblemUnknownTable  = 7
-	ProblemHSANotOffered = 8
-	ProblemHSAFailed     = 9
+	ProblemNoSamples     = 6
+	ProblemLostSamples   = 7
+	ProblemUnknownPython = 8
+	ProblemNoThread      = 9
+	ProblemUnknownTable  = 10
+	ProblemHSANotOffered = 11
+	ProblemHSAFailed     = 12
 	Protocol             = 1
 	RecordBusy           = 0
 	RecordArguments      = 1
@@ -42,32 +49,40 @@ const (
 	RecordThread         = 3
 	RecordLost           = 4
 	RecordMain           = 5
-	RecordExit           = 6
-	RecordProblem        = 7
-	RecordAPI            = 8
-	RecordRuntime        = 9
-	RecordPush           = 10
-	RecordPop            = 11
-	RecordStart          = 12
-	RecordEnd            = 13
-	RecordMark           = 14
-	RecordEnter          = 15
-	RecordReturn         = 16
-	RecordDelivered      = 17
-	RecordPlacement      = 18
-	RecordCode           = 19
-	RecordUnload         = 20
-	RecordLibrary        = 21
-	RecordCUPTIRequest   = 22
-	RecordCUDAName       = 23
-	RecordCUDADevice     = 24
-	RecordCUDAFunction   = 25
-	RecordCUDANode       = 26
-	RecordCUDAActivity   = 27
-	RecordAMDDevice      = 28
-	RecordAMDDispatch    = 29
-	RecordAMDCopy        = 30
-	RecordAMDDone        = 31
+	RecordExec           = 6
+	RecordExit           = 7
+	RecordProblem        = 8
+	RecordAPI            = 9
+	RecordRuntime        = 10
+	RecordPush           = 11
+	RecordPop            = 12
+	RecordStart          = 13
+	RecordEnd            = 14
+	RecordMark           = 15
+	RecordHostCode       = 16
+	RecordPythonCode     = 17
+	RecordFrames         = 18
+	RecordStack          = 19
+	RecordEnter          = 20
+	RecordReturn         = 21
+	RecordDelivered      = 22
+	RecordPlacement      = 23
+	RecordCode           = 24
+	RecordUnload         = 25
+	RecordLibrary        = 26
+	RecordCUPTIRequest   = 27
+	RecordCUDAName       = 28
+	RecordCUDADevice     = 29
+	RecordCUDAFunction   = 30
+	RecordCUDANode       = 31
+	RecordCUDAActivity   = 32
+	RecordCUDAChecksum   = 33
+	RecordCUDAStall      = 34
+	RecordCUDASamples    = 35
+	RecordAMDDevice      = 36
+	RecordAMDDispatch    = 37
+	RecordAMDCopy        = 38
+	RecordAMDDone        = 39
 	TokenSize            = 32
 )
 
@@ -157,6 +172,13 @@ type CUDADevice struct {
 	Attributes [127]int32
 }
 
+type CUDASamples struct {
+	Header   Header
+	Checksum uint64
+	Name     uint64
+	Offset   uint64
+}
+
 type Enter struct {
 	Header      Header
 	Time        int64
@@ -168,6 +190,13 @@ type Event struct {
 	Header Header
 	Time   int64
 	Key    uint64
+}
+
+type Frames struct {
+	Header      Header
+	Key         uint64
+	NativeCount uint32
+	PythonCount uint32
 }
 
 type Header struct {
@@ -184,6 +213,13 @@ type Hello struct {
 	Token    [32]uint8
 }
 
+type HostCode struct {
+	Header Header
+	Start  uint64
+	End    uint64
+	Bias   uint64
+}
+
 type Link struct {
 	Header Header
 	From   uint64
@@ -196,6 +232,23 @@ type Placement struct {
 	Size   uint64
 	Delta  int64
 	Device int32
+}
+
+type PythonCode struct {
+	Header       Header
+	Key          uint64
+	FirstLine    uint32
+	NameSize     uint16
+	FileSize     uint16
+	LinesSize    uint16
+	NameWidth    uint8
+	FileWidth    uint8
+	MinorVersion uint8
+}
+
+type PythonFrame struct {
+	Code   uint64
+	Offset uint64
 }
 
 type Return struct {

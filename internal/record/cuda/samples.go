@@ -1,0 +1,32 @@
+package cuda
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/record/events"
+	"github.com/warpglass/warpglass/internal/record/ring"
+)
+
+// Checksum learns how samples name a code object. They may still come after it is unloaded.
+func (d *Decoder) Checksum(link *ring.Link, _ []byte) { d.checksums[link.From] = d.p.Loaded(link.To) }
+
+// Stall learns the name of a reason to stall.
+func (d *Decoder) Stall(number uint32, name []byte) {
+	d.stalls[number] = d.p.Stall(strings.TrimPrefix(events.Text(name), "smsp__pcsamp_warps_issue_stalled_"))
+}
+
+// Samples decodes the counts of one instruction.
+func (d *Decoder) Samples(samples *ring.CUDASamples, counts []byte) {
+	symbol := d.symbols[samples.Name]
+	if symbol == nil {
+		d.p.CountInvalid(1)
+		return
+	}
+	instruction := d.p.Instruction(d.checksums[samples.Checksum], symbol, samples.Offset)
+	for ; len(counts) >= 8; counts = counts[8:] {
+		if stall, count := d.stalls[binary.LittleEndian.Uint32(counts)], binary.LittleEndian.Uint32(counts[4:]); stall != 0 && count != 0 {
+			d.p.Sample(instruction, stall, int64(count))
+		}
+	}
+}
