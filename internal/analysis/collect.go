@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -46,15 +47,32 @@ type laneKey struct {
 	_               [2]byte
 }
 
-// buffer holds one lane's events from one segment. Buffers are reused, which keeps the heap small and warm.
+// buffer holds one lane's events from one segment.
 type buffer struct {
 	key    laneKey
 	events []event
 }
 
-var spareBuffers = sync.Pool{New: func() any { return new(buffer) }}
+// spareEvents has lists to use again, by the power of two that they hold. That keeps the heap small and warm.
+var spareEvents [64]sync.Pool
 
-func (b *buffer) release() { spareBuffers.Put(b) }
+func (b *buffer) grow(capacity int) {
+	class := bits.Len(uint(capacity - 1))
+	spare, _ := spareEvents[class].Get().(*[]event)
+	if spare == nil {
+		spare = new(make([]event, 0, 1<<class))
+	}
+	grown := append((*spare)[:0], b.events...)
+	b.release()
+	b.events = grown
+}
+
+func (b *buffer) release() {
+	if cap(b.events) > 0 {
+		spareEvents[bits.Len(uint(cap(b.events)-1))].Put(new(b.events))
+	}
+	b.events = nil
+}
 
 // chunk is what one segment adds to the timeline.
 type chunk struct {
@@ -68,9 +86,12 @@ type collector struct {
 	chunk
 	byKey  map[laneKey]*buffer
 	recent [256]*buffer
+	sizes  map[laneKey]int // in the last segment that had them
 }
 
-func newCollector(s *summary) *collector { return &collector{summary: s, byKey: map[laneKey]*buffer{}} }
+func newCollector(s *summary) *collector {
+	return &collector{summary: s, byKey: map[laneKey]*buffer{}, sizes: map[laneKey]int{}}
+}
 
 func (c *collector) lane(process, device, id int32, kind laneKind, hidden bool) *buffer {
 	slot := &c.recent[uint8(id+37*process+101*device+53*int32(kind))]
@@ -79,14 +100,17 @@ func (c *collector) lane(process, device, id int32, kind laneKind, hidden bool) 
 	}
 	key := laneKey{process: process, device: device, id: id, kind: kind, hidden: hidden}
 	if *slot = c.byKey[key]; *slot == nil {
-		*slot = spareBuffers.Get().(*buffer)
-		**slot = buffer{key, (*slot).events[:0]}
+		*slot = &buffer{key: key}
+		(*slot).grow(max(c.sizes[key], 4))
 		c.byKey[key], c.lanes = *slot, append(c.lanes, *slot)
 	}
 	return *slot
 }
 
 func (b *buffer) add(start, duration, correlation int64, what, where int32) {
+	if len(b.events) == cap(b.events) {
+		b.grow(2 * len(b.events))
+	}
 	b.events = append(b.events, event{start, start + max(duration, 0), correlation, what, where})
 }
 
@@ -173,7 +197,11 @@ func (c *collector) allocations(j *job, batch []trace.Allocation) {
 
 // finish puts each lane in its order, and readies the collector for the next segment.
 func (c *collector) finish() chunk {
+	if len(c.sizes) > 1<<12 {
+		clear(c.sizes)
+	}
 	for _, b := range c.lanes {
+		c.sizes[b.key] = len(b.events)
 		orderOf(b.key.kind).sort(b.events)
 	}
 	done := c.chunk

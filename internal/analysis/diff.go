@@ -280,18 +280,30 @@ func (c *Change) compare(old, now *repeats, scale float64, noise noise, warmUps 
 	}
 }
 
-func keysOfBoth[K comparable, V any](a, b map[K]*V) []K {
-	all := maps.Clone(a)
-	maps.Copy(all, b)
-	return slices.Collect(maps.Keys(all))
-}
-
+// compareCopies takes a direction's copies as one row if only their kind of host memory changed.
 func compareCopies(sides [2]*summary, scale float64) []Change {
+	directions := map[trace.Direction]*[2][]copyName{}
+	for side, s := range sides {
+		for name := range s.copies {
+			names := get(directions, name.direction)
+			names[side] = append(names[side], name)
+		}
+	}
 	changes := []Change{}
-	for _, name := range keysOfBoth(sides[0].copies, sides[1].copies) {
-		c := Change{Name: name.String()}
-		c.compare(&get(sides[0].copies, name).repeats, &get(sides[1].copies, name).repeats, scale, copyNoise, 0)
+	add := func(label string, old, now copyName) {
+		c := Change{Name: label}
+		c.compare(&get(sides[0].copies, old).repeats, &get(sides[1].copies, now).repeats, scale, copyNoise, 0)
 		changes = append(changes, c)
+	}
+	for direction, names := range directions {
+		old, now := names[0], names[1]
+		if len(old) == 1 && len(now) == 1 && old[0] != now[0] {
+			add(fmt.Sprintf("%s (%s, was %s)", direction, now[0].host, old[0].host), old[0], now[0])
+			continue
+		}
+		for _, name := range slices.Concat(old, slices.DeleteFunc(now, func(n copyName) bool { return slices.Contains(old, n) })) {
+			add(name.String(), name, name)
+		}
 	}
 	return changes
 }
@@ -310,7 +322,9 @@ func compareRanges(sides [2]*summary, ranges [2]map[rangeName]*rangeTotals, scal
 		warmUps = max(warmUps, workers)
 	}
 	changes := []Change{}
-	for _, name := range keysOfBoth(ranges[0], ranges[1]) {
+	either := maps.Clone(ranges[0])
+	maps.Copy(either, ranges[1])
+	for name := range either {
 		c, old, now := Change{Name: name.label()}, get(ranges[0], name), get(ranges[1], name)
 		c.compare(&old.repeats, &now.repeats, scale, hostNoise, warmUps)
 		// An epoch holds more steps when the run is longer.

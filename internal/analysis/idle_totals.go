@@ -101,6 +101,9 @@ func newIdleTotals() idleTotals {
 }
 
 func (idle *idleTotals) add(b blame, ns int64) *placeTotals {
+	if b.in != nil {
+		b.in = b.in.leader
+	}
 	if idle.lastPlace == nil || b != idle.lastBlame {
 		idle.lastBlame, idle.lastPlace = b, get(idle.places, b)
 	}

@@ -28,7 +28,8 @@ func (r rangeName) is(wanted string) bool {
 
 type rangeTotals struct {
 	repeats
-	group    rangeName // its name, or the one that it shares with its numbered siblings
+	group    rangeName    // its name, or the one that it shares with its numbered siblings
+	leader   *rangeTotals // the one that stands for its group
 	surveyed tally
 	launches bool // as far as the survey saw
 	isMain   bool

@@ -98,7 +98,7 @@ func (s *summary) groupRanges() {
 	}
 	siblings := map[rangeName][]*rangeTotals{}
 	for name, totals := range s.ranges {
-		totals.group = name
+		totals.group, totals.leader = name, totals
 		if folded := (rangeName{withoutNumbers(name.name), name.domain}); folded != name {
 			siblings[folded] = append(siblings[folded], totals)
 		}
@@ -106,7 +106,7 @@ func (s *summary) groupRanges() {
 	for folded, all := range siblings {
 		if len(all) >= fewestSteps && !slices.ContainsFunc(all, func(r *rangeTotals) bool { return r.surveyed.count > int64(processes) }) {
 			for _, totals := range all {
-				totals.group = folded
+				totals.group, totals.leader = folded, all[0]
 			}
 		}
 	}
@@ -163,6 +163,7 @@ func (s *summary) useSteps(name rangeName) bool {
 
 func (p *hostProcess) addSteps(events []event) {
 	old := len(p.steps)
+	p.steps = slices.Grow(p.steps, len(events))
 	for _, e := range events {
 		if n := len(p.steps); n > 0 && p.steps[n-1].thread != e.where {
 			p.stepsOverlap = true
@@ -225,7 +226,7 @@ func (t *stepTotals) retire(p *hostProcess, n int) {
 			}
 		}
 	}
-	p.steps, p.lastStep = p.steps[n:], max(0, p.lastStep-n)
+	p.steps, p.lastStep = slices.Delete(p.steps, 0, n), max(0, p.lastStep-n)
 }
 
 func (t *stepTotals) trim() {

@@ -1,0 +1,174 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+// shape is a kind of program. Its times are random to the nanosecond, so that they compress no better than real ones.
+type shape struct {
+	name       string
+	processes  int32 // with a GPU each
+	streams    int32
+	kernelTime int64 // typical; a launch takes about 10 µs
+	perStep    int   // kernels
+	graphs     bool
+	opRanges   bool // a range around each launch
+	numbered   bool // each with its own name
+}
+
+var shapes = []shape{
+	{name: "launch-bound", processes: 1, streams: 1, kernelTime: 3000, perStep: 400},
+	{name: "gpu-bound", processes: 1, streams: 1, kernelTime: 60_000, perStep: 400},
+	{name: "8-streams", processes: 1, streams: 8, kernelTime: 20_000, perStep: 400},
+	{name: "8-ranks", processes: 8, streams: 2, kernelTime: 6000, perStep: 400},
+	{name: "graphs", processes: 1, streams: 1, kernelTime: 4000, perStep: 400, graphs: true},
+	{name: "tiny-steps", processes: 1, streams: 1, kernelTime: 8000, perStep: 2},
+	{name: "op-ranges", processes: 1, streams: 1, kernelTime: 3000, perStep: 400, opRanges: true},
+	{name: "numbered-steps", processes: 1, streams: 1, kernelTime: 3000, perStep: 40, numbered: true},
+}
+
+const (
+	launch = 1 + iota
+	graphLaunch
+	copyAsync
+	synchronize
+	streamWait
+
+	functions = 60
+	mainScope = 1
+)
+
+// rank is one process of the generated program.
+type rank struct {
+	shape
+	*generator
+	id          int32
+	now         int64
+	correlation int64
+	free        []int64 // when each stream is
+}
+
+type generator struct {
+	*trace.Writer
+	random *rand.Rand
+	events int64
+	scopes int32
+}
+
+func (g *generator) about(ns int64) int64 { return ns*3/4 + g.random.Int64N(ns/2+1) }
+
+func (g *generator) scope(parent int32, name string) int32 {
+	g.scopes++
+	g.Scopes.Append(trace.Scope{ID: g.scopes, Parent: parent, Name: name})
+	return g.scopes
+}
+
+func (s shape) generate(dir string, events int64, seed uint64) error {
+	w, err := trace.Create(dir, trace.Origin{Host: "bench", Command: []string{s.name}, Start: trace.Anchor{Wall: time.Now()}})
+	if err != nil {
+		return err
+	}
+	g := &generator{Writer: w, random: rand.New(rand.NewPCG(seed, 0))}
+	for i, kind := range []trace.CallKind{trace.LaunchCall, trace.GraphLaunchCall, trace.CopyCall, trace.SynchronizeCall, trace.StreamWaitCall} {
+		w.APIs.Append(trace.API{ID: int32(i + 1), Name: string(kind), Kind: kind})
+	}
+	for id := int32(1); id <= functions; id++ {
+		w.Functions.Append(trace.Function{ID: id, Symbol: fmt.Sprint("kernel_", id), Registers: 32})
+	}
+	var ranks []*rank
+	for id := int32(1); id <= s.processes; id++ {
+		w.Devices.Append(trace.Device{ID: id, Index: id - 1, UUID: fmt.Sprint(id), Name: "GPU", Target: "sm_90", Units: 132})
+		ranks = append(ranks, &rank{shape: s, generator: g, id: id, free: make([]int64, s.streams)})
+	}
+	g.scope(0, "main")
+	step := g.scope(mainScope, "step")
+	for id := range functions {
+		g.scope(step, fmt.Sprint("op_", string(rune('A'+id))))
+	}
+	for n := 0; g.events < events; n++ {
+		if s.numbered {
+			step = g.scope(mainScope, fmt.Sprint("step ", n))
+		}
+		// Ranks' rows are mixed, as a recorder drains their rings in turn.
+		for _, r := range ranks {
+			r.step(step, seed == 2)
+		}
+	}
+	for _, r := range ranks {
+		r.endRange(0, mainScope, trace.Main)
+		w.Processes.Append(trace.Process{ID: r.id, PID: 100 + r.id, UsedGPU: true, End: r.now, Ending: trace.Exited})
+	}
+	return w.Close(trace.Status{Latest: trace.Anchor{Time: ranks[0].now}})
+}
+
+func (r *rank) endRange(start int64, scope int32, kind trace.RangeKind) {
+	r.Ranges.Append(trace.Range{Start: start, Duration: r.now - start, Process: r.id, Thread: 100 + r.id, Scope: scope, Kind: kind})
+	r.events++
+}
+
+func (r *rank) call(api, scope, stream int32, duration int64) {
+	r.now += r.about(4000)
+	r.correlation += 1 + r.random.Int64N(8)
+	r.Calls.Append(trace.Call{Start: r.now, Duration: duration, Correlation: r.correlation, Process: r.id, Thread: 100 + r.id, API: api, Scope: scope, Stream: 7 + stream})
+	r.now += duration
+	r.events++
+}
+
+// queue gives the start of work that was just launched.
+func (r *rank) queue(stream int32, duration int64) int64 {
+	start := max(r.free[stream]+r.about(1000), r.now+r.about(3000))
+	r.free[stream] = start + duration
+	r.events++
+	return start
+}
+
+func (r *rank) step(step int32, slower bool) {
+	began := r.now
+	if r.graphs {
+		r.call(graphLaunch, step, 0, r.about(50_000))
+	}
+	for i := range r.perStep {
+		function, stream, opBegan := int32(1+i*7%functions), r.random.Int32N(r.streams), r.now
+		k := trace.Kernel{
+			Process: r.id, Device: r.id, Stream: 7 + stream, API: launch, Scope: step, Function: function,
+			GridX: 256 * function, GridY: 1, GridZ: 1, BlockX: 128, BlockY: 1, BlockZ: 1,
+		}
+		if r.opRanges {
+			k.Scope += function
+		}
+		if r.streams > 1 && i%10 == 0 {
+			r.call(streamWait, k.Scope, stream, r.about(1000))
+			r.free[stream] = max(r.free[stream], r.free[(stream+1)%r.streams])
+		}
+		if r.graphs {
+			k.Graph, k.API = 1, graphLaunch
+		} else {
+			r.call(launch, k.Scope, stream, r.about(6000))
+		}
+		if k.Duration = r.about(r.kernelTime * int64(10+function) / 40); slower && function%8 == 0 {
+			k.Duration += k.Duration / 4
+		}
+		k.Start, k.Correlation = r.queue(stream, k.Duration), r.correlation
+		r.Kernels.Append(k)
+		if r.opRanges {
+			r.endRange(opBegan, k.Scope, trace.PushPop)
+		}
+	}
+	r.call(copyAsync, step, 0, r.about(8000))
+	r.Copies.Append(trace.Copy{
+		Start: r.queue(0, 1500), Duration: 1500, Correlation: r.correlation, Process: r.id, Device: r.id, Stream: 7, API: copyAsync, Scope: step,
+		Bytes: 4, Direction: trace.DeviceToHost, Source: trace.DeviceMemory, Destination: trace.PinnedMemory,
+	})
+	drained := r.now
+	for _, free := range r.free {
+		drained = max(drained, free)
+	}
+	r.call(synchronize, step, 0, drained-r.now+r.about(2000))
+	r.endRange(began, step, trace.PushPop)
+}
