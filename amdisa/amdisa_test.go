@@ -75,7 +75,7 @@ func TestTargets(t *testing.T) {
 	if decoder(t, " GFX90A:xnack+", 0) != decoder(t, "gfx90a", 64) || decoder(t, "gfx1100", 0).WaveSize() != 32 {
 		t.Error("spellings of a target differ, or its usual wave size is wrong")
 	}
-	for target, wave := range map[string]int{"gfx700": 0, "gfx940": 0, "gfx1250": 0, "gfx1104": 0, "gfx90": 0, "sm_90": 0, "": 0, "gfx942": 32, "gfx1100": 16} {
+	for target, wave := range map[string]int{"gfx700": 0, "gfx940": 0, "gfx1250": 64, "gfx1104": 0, "gfx90": 0, "sm_90": 0, "": 0, "gfx942": 32, "gfx1100": 16} {
 		if _, err := amdisa.NewDecoder(target, wave); !errors.Is(err, amdisa.ErrTarget) || !strings.Contains(err.Error(), target) {
 			t.Errorf("%s in waves of %d: %v", target, wave, err)
 		}

@@ -179,7 +179,7 @@ func (d *Decoder) DecodeInto(inst *Inst, code []byte, address uint64) error {
 			continue
 		}
 		f := c.form
-		if w[2]&f.thirdMask != f.third || f.oneOf != 0 && bits.OnesCount64(head&f.oneOf) != 1 || !d.readOperands(inst, f, address) {
+		if le.Uint64(code[8:])&f.tailMask != f.tail || f.oneOf != 0 && bits.OnesCount64(head&f.oneOf) != 1 || !d.readOperands(inst, f, address) {
 			continue
 		}
 		if inst.Size > available {

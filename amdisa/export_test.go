@@ -18,8 +18,8 @@ func Samples(d *Decoder, random *rand.Rand, each int) (encodings [][]byte) {
 				return random.Uint64()
 			}
 			encoding := binary.LittleEndian.AppendUint64(nil, o.value|noise()&^f.mask)
-			encoding = binary.LittleEndian.AppendUint32(encoding, f.third|uint32(noise())&^f.thirdMask)
-			encodings = append(encodings, binary.LittleEndian.AppendUint64(encoding, noise()))
+			encoding = binary.LittleEndian.AppendUint64(encoding, f.tail|noise()&^f.tailMask)
+			encodings = append(encodings, binary.LittleEndian.AppendUint32(encoding, uint32(noise())))
 		}
 	}
 	return encodings

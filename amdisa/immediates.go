@@ -135,13 +135,16 @@ type symbol struct {
 	name        string
 }
 
-// version orders processors by the names they know: ten times the generation, plus 4 for gfx942 and 3 for gfx1030.
+// version orders processors by the names they know: 94 from gfx942, 103 from gfx1030,
+// 125 from gfx1250, and otherwise ten times the generation.
 func (p *processor) version() int {
 	switch {
 	case p.has(cdna3):
 		return 94
 	case p.generation == 10 && p.has(rdna2):
 		return 103
+	case p.has(gfx125):
+		return 125
 	}
 	return 10 * int(p.generation)
 }
@@ -158,7 +161,7 @@ func (p *processor) lookUp(symbols []symbol, number uint32) string {
 
 var hardwareRegisters = []symbol{
 	{1, 80, 110, "MODE"}, {2, 80, 110, "STATUS"}, {3, 80, 110, "TRAPSTS"}, {4, 80, 94, "HW_ID"},
-	{5, 80, 110, "GPR_ALLOC"}, {6, 80, 110, "LDS_ALLOC"}, {7, 80, 120, "IB_STS"}, {15, 90, 110, "SH_MEM_BASES"},
+	{5, 80, 110, "GPR_ALLOC"}, {6, 80, 110, "LDS_ALLOC"}, {7, 80, 125, "IB_STS"}, {15, 90, 110, "SH_MEM_BASES"},
 	{16, 90, 103, "TBA_LO"}, {17, 90, 103, "TBA_HI"}, {18, 90, 103, "TMA_LO"}, {19, 90, 103, "TMA_HI"},
 
 	{20, 94, 94, "XCC_ID"}, {21, 94, 94, "SQ_PERF_SNAPSHOT_DATA"}, {22, 94, 94, "SQ_PERF_SNAPSHOT_DATA1"},
@@ -168,14 +171,15 @@ var hardwareRegisters = []symbol{
 	{24, 100, 110, "HW_ID2"}, {25, 100, 103, "POPS_PACKER"}, {29, 103, 110, "SHADER_CYCLES"},
 	{18, 110, 110, "PERF_SNAPSHOT_PC_LO"}, {19, 110, 110, "PERF_SNAPSHOT_PC_HI"}, {27, 110, 110, "PERF_SNAPSHOT_DATA"},
 
-	{1, 120, 120, "WAVE_MODE"}, {2, 120, 120, "WAVE_STATUS"}, {4, 120, 120, "WAVE_STATE_PRIV"},
-	{5, 120, 120, "WAVE_GPR_ALLOC"}, {6, 120, 120, "WAVE_LDS_ALLOC"}, {10, 120, 120, "PERF_SNAPSHOT_DATA"},
-	{11, 120, 120, "PERF_SNAPSHOT_PC_LO"}, {12, 120, 120, "PERF_SNAPSHOT_PC_HI"}, {15, 120, 120, "PERF_SNAPSHOT_DATA1"},
-	{16, 120, 120, "PERF_SNAPSHOT_DATA2"}, {17, 120, 120, "WAVE_EXCP_FLAG_PRIV"}, {18, 120, 120, "WAVE_EXCP_FLAG_USER"},
-	{19, 120, 120, "WAVE_TRAP_CTRL"}, {20, 120, 120, "WAVE_SCRATCH_BASE_LO"}, {21, 120, 120, "WAVE_SCRATCH_BASE_HI"},
-	{23, 120, 120, "WAVE_HW_ID1"}, {24, 120, 120, "WAVE_HW_ID2"}, {26, 120, 120, "WAVE_SCHED_MODE"},
-	{29, 120, 120, "SHADER_CYCLES_LO"}, {30, 120, 120, "SHADER_CYCLES_HI"},
-	{31, 120, 120, "WAVE_DVGPR_ALLOC_LO"}, {32, 120, 120, "WAVE_DVGPR_ALLOC_HI"},
+	{1, 120, 125, "WAVE_MODE"}, {2, 120, 125, "WAVE_STATUS"}, {4, 120, 125, "WAVE_STATE_PRIV"},
+	{5, 120, 125, "WAVE_GPR_ALLOC"}, {6, 120, 125, "WAVE_LDS_ALLOC"}, {10, 120, 125, "PERF_SNAPSHOT_DATA"},
+	{11, 120, 125, "PERF_SNAPSHOT_PC_LO"}, {12, 120, 125, "PERF_SNAPSHOT_PC_HI"}, {15, 120, 125, "PERF_SNAPSHOT_DATA1"},
+	{16, 120, 125, "PERF_SNAPSHOT_DATA2"}, {17, 120, 125, "WAVE_EXCP_FLAG_PRIV"}, {18, 120, 125, "WAVE_EXCP_FLAG_USER"},
+	{19, 120, 125, "WAVE_TRAP_CTRL"}, {20, 120, 125, "WAVE_SCRATCH_BASE_LO"}, {21, 120, 125, "WAVE_SCRATCH_BASE_HI"},
+	{23, 120, 125, "WAVE_HW_ID1"}, {24, 120, 125, "WAVE_HW_ID2"}, {26, 120, 125, "WAVE_SCHED_MODE"},
+	{29, 120, 125, "SHADER_CYCLES_LO"}, {30, 120, 125, "SHADER_CYCLES_HI"},
+	{31, 120, 125, "WAVE_DVGPR_ALLOC_LO"}, {32, 120, 125, "WAVE_DVGPR_ALLOC_HI"},
+	{28, 125, 125, "IB_STS2"}, {33, 125, 125, "XNACK_STATE_PRIV"}, {34, 125, 125, "XNACK_MASK"},
 }
 
 func (p *processor) appendHardwareRegister(b []byte, v uint32) []byte {
@@ -193,15 +197,16 @@ func (p *processor) appendHardwareRegister(b []byte, v uint32) []byte {
 
 var (
 	messages = []symbol{
-		{1, 80, 120, "INTERRUPT"}, {2, 80, 103, "GS"}, {2, 110, 120, "HS_TESSFACTOR"}, {3, 80, 103, "GS_DONE"},
-		{3, 110, 120, "DEALLOC_VGPRS"}, {4, 80, 103, "SAVEWAVE"}, {5, 90, 110, "STALL_WAVE_GEN"}, {6, 90, 110, "HALT_WAVES"},
-		{7, 90, 103, "ORDERED_PS_DONE"}, {8, 90, 103, "EARLY_PRIM_DEALLOC"}, {9, 90, 120, "GS_ALLOC_REQ"},
-		{10, 90, 103, "GET_DOORBELL"}, {11, 100, 103, "GET_DDID"}, {15, 80, 120, "SYSMSG"},
-		{128, 110, 120, "RTN_GET_DOORBELL"}, {129, 110, 120, "RTN_GET_DDID"}, {130, 110, 120, "RTN_GET_TMA"},
-		{131, 110, 120, "RTN_GET_REALTIME"}, {132, 110, 120, "RTN_SAVE_WAVE"}, {133, 110, 120, "RTN_GET_TBA"},
-		{134, 110, 120, "RTN_GET_TBA_TO_PC"}, {135, 120, 120, "RTN_GET_SE_AID_ID"},
+		{1, 80, 125, "INTERRUPT"}, {2, 80, 103, "GS"}, {2, 110, 125, "HS_TESSFACTOR"}, {3, 80, 103, "GS_DONE"},
+		{3, 110, 125, "DEALLOC_VGPRS"}, {4, 80, 103, "SAVEWAVE"}, {5, 90, 110, "STALL_WAVE_GEN"}, {6, 90, 110, "HALT_WAVES"},
+		{7, 90, 103, "ORDERED_PS_DONE"}, {8, 90, 103, "EARLY_PRIM_DEALLOC"}, {9, 90, 125, "GS_ALLOC_REQ"},
+		{10, 90, 103, "GET_DOORBELL"}, {11, 100, 103, "GET_DDID"}, {15, 80, 125, "SYSMSG"},
+		{128, 110, 125, "RTN_GET_DOORBELL"}, {129, 110, 125, "RTN_GET_DDID"}, {130, 110, 125, "RTN_GET_TMA"},
+		{131, 110, 125, "RTN_GET_REALTIME"}, {132, 110, 125, "RTN_SAVE_WAVE"}, {133, 110, 125, "RTN_GET_TBA"},
+		{134, 110, 125, "RTN_GET_TBA_TO_PC"}, {135, 120, 125, "RTN_GET_SE_AID_ID"},
+		{10, 125, 125, "SAVEWAVE_HAS_TDM"}, {136, 125, 125, "RTN_GET_CLUSTER_BARRIER_STATE"},
 	}
-	systemOperations = []symbol{{1, 80, 120, "ECC_ERR_INTERRUPT"}, {2, 80, 120, "REG_RD"}, {3, 80, 80, "HOST_TRAP_ACK"}, {4, 80, 120, "TTRACE_PC"}}
+	systemOperations = []symbol{{1, 80, 125, "ECC_ERR_INTERRUPT"}, {2, 80, 125, "REG_RD"}, {3, 80, 80, "HOST_TRAP_ACK"}, {4, 80, 125, "TTRACE_PC"}}
 )
 
 func (p *processor) appendMessage(b []byte, v uint32) []byte {
@@ -262,8 +267,8 @@ func appendVersion(b []byte, v uint32) []byte {
 }
 
 var exportTargets = []symbol{
-	{8, 80, 120, "mrtz"}, {9, 80, 103, "null"}, {16, 100, 120, "pos4"}, {20, 100, 120, "prim"},
-	{21, 110, 120, "dual_src_blend0"}, {22, 110, 120, "dual_src_blend1"},
+	{8, 80, 125, "mrtz"}, {9, 80, 103, "null"}, {16, 100, 125, "pos4"}, {20, 100, 125, "prim"},
+	{21, 110, 125, "dual_src_blend0"}, {22, 110, 125, "dual_src_blend1"},
 }
 
 func (p *processor) appendExportTarget(b []byte, v uint32) []byte {

@@ -39,6 +39,12 @@ func (i *Inst) Dual() (opcode string, firstOperand int) {
 	return i.form.dual, int(i.form.dualAt)
 }
 
+// Literal64 gives the whole value of the operands of that kind.
+func (i *Inst) Literal64() uint64 {
+	at := (i.Size - 8) / 4
+	return uint64(i.words[at&7]) | uint64(i.words[(at+1)&7])<<32
+}
+
 // Target gives the address that a branch or direct call goes to.
 func (i *Inst) Target() (address uint64, ok bool) { return i.target, i.hasTarget }
 
@@ -129,11 +135,12 @@ const (
 	Integer   // an inline constant from -16 to 64, as an int32
 	Float     // an inline constant, as the bits of a float32 whatever the operand's type
 	Literal   // the 32 bits that follow the instruction
+	Literal64 // the low half of the 64 bits that follow it; see Inst.Literal64
 	Immediate // a field of the instruction, such as a branch distance or wait counts
 )
 
 func (k Kind) String() string {
-	return named(uint32(k), "off", "sgpr", "vgpr", "agpr", "ttmp", "special", "integer", "float", "literal", "immediate")
+	return named(uint32(k), "off", "sgpr", "vgpr", "agpr", "ttmp", "special", "integer", "float", "literal", "literal64", "immediate")
 }
 
 // Flags change how an operand is read.

@@ -47,6 +47,12 @@ func (p *processor) appendModifier(b []byte, m *modifierSpec, value uint32) []by
 		return append(b, named(value, "BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")...)
 	case asUnused:
 		return append(b, named(value, "UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE")...)
+	case asMatrixFormat:
+		return append(b, named(value, "", "MATRIX_FMT_BF8", "MATRIX_FMT_FP6", "MATRIX_FMT_BF6", "MATRIX_FMT_FP4")...)
+	case asScaleRow:
+		return append(b, "MATRIX_SCALE_ROW1"...)
+	case asScaleFormat:
+		return append(b, named(value, "", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3")...)
 	case asSwizzle:
 		return p.appendSwizzle(b, value)
 	case asFormat:
@@ -118,7 +124,7 @@ func appendHints(b []byte, value uint32, s style) []byte {
 
 var wholeDPPControls = []symbol{
 	{0x130, 80, 94, "wave_shl:1"}, {0x134, 80, 94, "wave_rol:1"}, {0x138, 80, 94, "wave_shr:1"}, {0x13c, 80, 94, "wave_ror:1"},
-	{0x140, 80, 120, "row_mirror"}, {0x141, 80, 120, "row_half_mirror"}, {0x142, 80, 94, "row_bcast:15"}, {0x143, 80, 94, "row_bcast:31"},
+	{0x140, 80, 125, "row_mirror"}, {0x141, 80, 125, "row_half_mirror"}, {0x142, 80, 94, "row_bcast:15"}, {0x143, 80, 94, "row_bcast:31"},
 }
 
 func (p *processor) appendDPP(b []byte, v uint32) []byte {

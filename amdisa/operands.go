@@ -11,6 +11,7 @@ const (
 	codeLastMinus  = 208
 	codeFirstFloat = 240
 	codeLastFloat  = 248
+	codeLiteral64  = 254
 	codeLiteral    = 255
 
 	vectorBit      = 1 << 8
@@ -85,6 +86,8 @@ func (d *Decoder) scalar(code uint32, count uint8) Operand {
 		return Operand{Kind: Float, Value: math.Float32bits(inlineFloats[code-codeFirstFloat].value)}
 	case code == codeLiteral:
 		return Operand{Kind: Literal}
+	case code == codeLiteral64 && d.processor.has(gfx125):
+		return Operand{Kind: Literal64}
 	case d.processor.specialName(code, count) != "":
 		return Operand{Kind: Special, Count: count, Value: code}
 	}
@@ -161,15 +164,20 @@ func (d *Decoder) readOperands(inst *Inst, f *form, address uint64) bool {
 		switch op.Flags, op.style = flags, spec.style; op.Kind {
 		case invalid:
 			return false
-		case Literal:
+		case Literal, Literal64:
 			at := f.literalAt
 			if at == 0 {
 				at = f.size
 			}
-			if at > 4 && d.processor.generation < 10 { // only one-word instructions could take a literal
+			// Before gfx10 only one-word instructions take a literal, and in gfx1250 no three-word one does.
+			if at > 4 && d.processor.generation < 10 || at > 8 && d.processor.has(gfx125) {
 				return false
 			}
-			op.Value, inst.Size = w[at/4&7], int(at)+4
+			end := int(at) + 4*int(1+op.Kind-Literal)
+			if end != inst.Size && (inst.Size > int(f.size) || f.literalAt != 0) { // operands share one literal
+				return false
+			}
+			op.Value, inst.Size = w[at/4&7], end
 		}
 	}
 	return true

@@ -18,8 +18,8 @@ var samples = flag.Int("samples", 2, "random encodings of each opcode to compare
 
 // llvmFaults matches the instructions that LLVM 22 is no oracle for.
 var llvmFaults = regexp.MustCompile(strings.Join([]string{
-	// It may crash on reserved selectors, and on matrices that are not in vector registers.
-	`_sel:7|dst_unused:3`, `f8f6f4 \S+ ([av]\S+ )?[^av]`,
+	// It may crash on reserved selectors and formats, matrices outside vector registers, and literal barriers.
+	`_sel:7|dst_unused:3`, `f8f6f4 \S+ ([av]\S+ )?[^av]`, `_fmt:\d`, `^s_\w*barrier.* (0x|lit)`,
 	// It prints the code of an inline constant for its value.
 	`^v_(fmac|dot2acc)\w+_e64_dpp`,
 	// It takes lane selects from 128 to 255 for an inline constant.
@@ -29,9 +29,9 @@ var llvmFaults = regexp.MustCompile(strings.Join([]string{
 	// It puts the lane mask inside the bars of an absolute value.
 	`^v_cndmask_b32_dpp.*\|, vcc`,
 	// It prints a comment for a DPP control that 64-bit operations do not support.
-	`^v_(\w+64\w*|cvt_pk_f32_..8)_dpp.* (quad|wave|row_(sh|ro|mi|h|b))`,
+	`^v_(\w+64\w*|cvt_pk_f32_..8)_dpp.* (quad|wave|row_(sh|ro|mi|h|b|x))`,
 	// It takes three trap registers for eight.
-	`_b96 ttmp`,
+	`(_b96|_pk16_\w+ \S+) ttmp`,
 }, "|"))
 
 func TestEveryOpcodeReadsAsInLLVM(t *testing.T) {

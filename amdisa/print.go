@@ -37,11 +37,11 @@ func (i *Inst) Append(b []byte, label string) []byte {
 		comma, grouped = op.style != asExportTarget, op.Flags&Grouped
 		switch {
 		case op.Flags&(Neg|Abs|SignExtend) != 0:
-			b = i.processor.appendSigned(b, op)
+			b = i.appendSigned(b, op)
 		case op.style == asDecimal && label != "":
 			b = append(b, label...)
 		default:
-			b = i.processor.appendOperand(b, op)
+			b = i.appendOperand(b, op)
 		}
 	}
 	for _, index := range i.form.modifiers {
@@ -50,10 +50,13 @@ func (i *Inst) Append(b []byte, label string) []byte {
 			b = i.processor.appendModifier(b, m, value)
 		}
 	}
+	if i.form.wideGap && b[len(b)-1] == ' ' {
+		b = b[:len(b)-1]
+	}
 	return b
 }
 
-func (p *processor) appendSigned(b []byte, op *Operand) []byte {
+func (i *Inst) appendSigned(b []byte, op *Operand) []byte {
 	before, after := "-", ""
 	switch flags := op.Flags & (Neg | Abs | SignExtend); {
 	case flags == SignExtend:
@@ -62,14 +65,14 @@ func (p *processor) appendSigned(b []byte, op *Operand) []byte {
 		before, after = "|", "|"
 	case flags == Neg|Abs:
 		before, after = "-|", "|"
-	case op.Kind == Integer || op.Kind == Float || op.Kind == Literal && !p.couldBeInline(op):
+	case op.Kind == Integer || op.Kind == Float || op.Kind == Literal && !i.processor.couldBeInline(op) || op.Kind == Literal64 && i.Literal64()>>32 != 0:
 		before, after = "neg(", ")" // -1 would be another constant
 	}
-	return append(p.appendOperand(append(b, before...), op), after...)
+	return append(i.appendOperand(append(b, before...), op), after...)
 }
 
-func (p *processor) appendOperand(b []byte, op *Operand) []byte {
-	switch op.Kind {
+func (i *Inst) appendOperand(b []byte, op *Operand) []byte {
+	switch p := i.processor; op.Kind {
 	case SGPR:
 		b = append(b, 's')
 	case VGPR:
@@ -86,6 +89,8 @@ func (p *processor) appendOperand(b []byte, op *Operand) []byte {
 		return appendFloat(b, op.Value, op.style)
 	case Literal:
 		return p.appendLiteral(b, op)
+	case Literal64:
+		return appendLiteral64(b, i.Literal64(), op.style)
 	case Immediate:
 		return p.appendImmediate(b, op.Value, op.style)
 	default:
@@ -117,6 +122,8 @@ func inlineFloat(value uint32) int {
 func appendFloat(b []byte, value uint32, s style) []byte {
 	index := inlineFloat(value)
 	switch {
+	case s == asBits:
+		return appendHex(b, value)
 	case s == asInt16:
 		return appendHex(b, uint32(inlineFloats[index].half))
 	case (s == asInt64 || s == asFloat64) && index == len(inlineFloats)-1:
@@ -167,16 +174,42 @@ func (p *processor) appendLiteral(b []byte, op *Operand) []byte {
 	case asInt16, asFloat16:
 		return appendHex(b, op.Value&0xffff)
 	case asFloat64: // the literal is the high half
-		if op.Value == 0 {
-			return append(b, '0')
-		}
-		for _, f := range inlineFloats[:len(inlineFloats)-1] {
-			if math.Float64bits(float64(f.value)) == uint64(op.Value)<<32 {
-				return append(b, f.text...)
-			}
+		return appendInt64(b, uint64(op.Value)<<32, asFloat64)
+	case asBits:
+		if isInlineInt(int32(op.Value)) {
+			return appendInt(b, int32(op.Value))
 		}
 	}
 	return appendHex(b, op.Value)
+}
+
+func appendLiteral64(b []byte, value uint64, s style) []byte {
+	switch {
+	case value>>32 == 0:
+		return append(appendHex(append(b, "lit64("...), uint32(value)), ')')
+	case s == asInt64 || s == asFloat64 || s == asHex:
+		return appendInt64(b, value, s)
+	case s == asInt16 || s == asFloat16:
+		return appendHex(b, uint32(value&0xffff))
+	}
+	return appendInt32(b, uint32(value))
+}
+
+// appendInt64 is appendInt32 for 64 bits. Of a float whose low half is 0, it prints the high half.
+func appendInt64(b []byte, value uint64, s style) []byte {
+	const inverseTwoPi = 0x3fc45f306dc9c882
+	float := math.Float64frombits(value)
+	switch narrow := math.Float32bits(float32(float)); {
+	case s == asHex:
+	case value+16 <= 80:
+		return appendInt(b, int32(value))
+	case value == inverseTwoPi, uint32(value) == 0 && inlineFloat(narrow) >= 0 && float64(float32(float)) == float:
+		return appendFloat(b, narrow, s)
+	}
+	if uint32(value) == 0 && s != asInt64 {
+		value >>= 32
+	}
+	return strconv.AppendUint(append(b, "0x"...), value, 16)
 }
 
 // appendInt32 prints a value as the inline constant that it equals, or else in hex.

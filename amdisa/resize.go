@@ -47,11 +47,14 @@ func (i *Inst) resize() {
 		i.resizeImage()
 		return
 	}
-	// Elements of 8, 6 or 4 bits take that many registers.
-	registers := [8]uint8{8, 8, 6, 6, 4, 8, 8, 8}
-	for n, format := range [...]string{"cbsz", "blgp"} {
+	// Elements of 8, 6 or 4 bits take that many registers in a wave of 64.
+	registers, formats := [8]uint8{8, 8, 6, 6, 4, 8, 8, 8}, [...]string{"cbsz", "blgp"}
+	if i.processor.has(gfx125) {
+		formats = [...]string{"matrix_a_fmt", "matrix_b_fmt"}
+	}
+	for n, format := range formats {
 		if source := &i.operands[1+n]; source.Kind == VGPR || source.Kind == AGPR {
-			source.Count = registers[i.modifier(format)&7]
+			source.Count = registers[i.modifier(format)&7] * (64 / i.processor.wave)
 		}
 	}
 }

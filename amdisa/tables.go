@@ -23,6 +23,7 @@ const (
 	r128IsA16
 	g16
 	partialNSA
+	gfx125
 )
 
 func (p *processor) has(t trait) bool { return p.traits&t != 0 }
@@ -39,7 +40,7 @@ type opcode struct {
 type form struct {
 	mask                uint64
 	oneOf               uint64 // two bits of which exactly one is set, if not 0
-	thirdMask, third    uint32 // as mask and value, for the third word
+	tailMask, tail      uint64 // as mask and value, for the bytes after the first 8
 	size                uint8  // without a literal that only some operands need
 	literalAt           uint8  // the offset of a literal that is part of size, or 0
 	class               Class
@@ -126,6 +127,7 @@ const (
 	asFloat16Pair
 	asBFloat16Pair
 	asFloat16Splat
+	asBits
 
 	// Immediates, some of which are also modifiers.
 	asDecimal
@@ -158,6 +160,9 @@ const (
 	asSelect
 	asUnused
 	asFormat
+	asMatrixFormat
+	asScaleRow
+	asScaleFormat
 	asLoadPolicy
 	asStorePolicy
 	asAtomicPolicy

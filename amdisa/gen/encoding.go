@@ -71,7 +71,7 @@ type encoding struct {
 	names       []string // of operands, results first
 	types       map[string]*record
 	positions   map[string]map[int]int
-	mask, value [3]uint32
+	mask, value [2]uint64
 
 	mnemonic            string
 	size                int
@@ -126,14 +126,14 @@ func (e *encoding) place(operand string, bit, position int) {
 }
 
 func (e *encoding) fix(position int, one bool) {
-	e.mask[position/32] |= 1 << (position % 32)
+	e.mask[position/64] |= 1 << (position % 64)
 	if one {
-		e.value[position/32] |= 1 << (position % 32)
+		e.value[position/64] |= 1 << (position % 64)
 	}
 }
 
 func (e *encoding) fixedBits() int {
-	return bits.OnesCount32(e.mask[0]) + bits.OnesCount32(e.mask[1]) + bits.OnesCount32(e.mask[2])
+	return bits.OnesCount64(e.mask[0]) + bits.OnesCount64(e.mask[1])
 }
 
 func (e *encoding) has(operand string) bool { return e.types[operand] != nil }
@@ -159,15 +159,15 @@ var kinds = []struct {
 	{regexp.MustCompile(`^s_branch`), "Control", "Jump"},
 	{regexp.MustCompile(`^s_cbranch_(g_fork|join)`), "Control", "Next"},
 	{regexp.MustCompile(`^s_(cbranch_|subvector_loop)`), "Control", "Branch"},
-	{regexp.MustCompile(`^s_(call_|swappc)`), "Control", "Call"},
-	{regexp.MustCompile(`^s_(setpc|rfe)`), "Control", "Indirect"},
+	{regexp.MustCompile(`^s_(call_|swappc|swap_pc)`), "Control", "Call"},
+	{regexp.MustCompile(`^s_(setpc|set_pc|add_pc|rfe)`), "Control", "Indirect"},
 	{regexp.MustCompile(`^s_(endpgm|code_end)`), "Control", "End"},
 	{regexp.MustCompile(`^(s_barrier|ds_gws_barrier)`), "Barrier", "Next"},
 	{regexp.MustCompile(`^s_(wait|nop|sleep|delay_alu|clause|inst_prefetch|set_inst_prefetch)`), "Wait", "Next"},
 	{regexp.MustCompile(`^v_(mfma|smfmac|wmma|swmmac)`), "Matrix", "Next"},
 	{regexp.MustCompile(`^(s_)?scratch_`), "Scratch", "Next"},
 	{regexp.MustCompile(`^(ds|lds)_`), "LDS", "Next"},
-	{regexp.MustCompile(`^(t?buffer|flat|global|image)_`), "VectorMemory", "Next"},
+	{regexp.MustCompile(`^(t?buffer|flat|global|image|tensor|cluster)_`), "VectorMemory", "Next"},
 	{regexp.MustCompile(`^s_(load|store|buffer|atomic|dcache|prefetch|gl1_inv|atc_probe)`), "ScalarMemory", "Next"},
 	{regexp.MustCompile(`^exp`), "Export", "Next"},
 	{regexp.MustCompile(`^s_`), "ScalarALU", "Next"},

@@ -65,9 +65,9 @@ func (all records) encodings(targets []*target) (encodings []*encoding) {
 	})
 
 	// A target never reaches an encoding whose bits an earlier one has too.
-	earlier := map[[2][3]uint32][]*encoding{}
+	earlier := map[[2][2]uint64][]*encoding{}
 	return slices.DeleteFunc(encodings, func(e *encoding) bool {
-		bits := [2][3]uint32{e.mask, e.value}
+		bits := [2][2]uint64{e.mask, e.value}
 		for _, other := range earlier[bits] {
 			for i := range targets {
 				e.targets[i] = e.targets[i] && !other.targets[i]
@@ -127,12 +127,12 @@ func tables(targets []*target, encodings []*encoding) []byte {
 			}
 		}
 		class, flow := e.kind()
-		parts := []string{fmt.Sprintf("mask: %#x, size: %d, class: %s", uint64(e.mask[1])<<32|uint64(e.mask[0]), e.size, class)}
+		parts := []string{fmt.Sprintf("mask: %#x, size: %d, class: %s", e.mask[0], e.size, class)}
 		if flow != "Next" {
 			parts = append(parts, "flow: "+flow)
 		}
-		if e.mask[2] != 0 {
-			parts = append(parts, fmt.Sprintf("thirdMask: %#x, third: %#x", e.mask[2], e.value[2]))
+		if e.mask[1] != 0 {
+			parts = append(parts, fmt.Sprintf("tailMask: %#x, tail: %#x", e.mask[1], e.value[1]))
 		}
 		if len(e.operands) > 0 {
 			parts = append(parts, "operands: "+operands.addAll(e.operands))
@@ -142,7 +142,7 @@ func tables(targets []*target, encodings []*encoding) []byte {
 		}
 		form := forms.add("{" + strings.Join(append(parts, e.extras...), ", ") + "}")
 		opcodes = append(opcodes, fmt.Sprintf("{%q, %#x, %d, %d}",
-			e.mnemonic, uint64(e.value[1])<<32|uint64(e.value[0]), form, sets.add(fmt.Sprintf("%#x", set))))
+			e.mnemonic, e.value[0], form, sets.add(fmt.Sprintf("%#x", set))))
 	}
 
 	var source bytes.Buffer

@@ -24,6 +24,9 @@ var modifierStyles = map[string][]string{
 	"printDppBoundCtrl": {"bound_ctrl", "asDecimal"}, "printEndpgm": {"simm16", "asBare"},
 	"printSwizzle": {"offset", "asSwizzle"}, "printIndexKey8bit": {"index_key", "asDecimal"},
 	"printIndexKey16bit": {"index_key", "asDecimal"}, "printIndexKey32bit": {"index_key", "asDecimal"},
+	"printMatrixAFMT": {"matrix_a_fmt", "asMatrixFormat"}, "printMatrixBFMT": {"matrix_b_fmt", "asMatrixFormat"},
+	"printMatrixAScale": {"matrix_a_scale", "asScaleRow"}, "printMatrixBScale": {"matrix_b_scale", "asScaleRow"},
+	"printMatrixAScaleFmt": {"matrix_a_scale_fmt", "asScaleFormat"}, "printMatrixBScaleFmt": {"matrix_b_scale_fmt", "asScaleFormat"},
 	"printSDWADstSel": {"dst_sel", "asSelect", always}, "printSDWADstUnused": {"dst_unused", "asUnused", always},
 	"printSDWASrc0Sel": {"src0_sel", "asSelect", always}, "printSDWASrc1Sel": {"src1_sel", "asSelect", always},
 }
@@ -108,7 +111,7 @@ func (e *encoding) cachePolicy(value field) {
 		style = "asScalarPolicy"
 	case e.flags["IsAtomicRet"] || e.flags["IsAtomicNoRet"]:
 		style = "asAtomicPolicy"
-	case e.set("mayStore") && !e.set("mayLoad"):
+	case e.set("mayStore") && (!e.set("mayLoad") || strings.HasSuffix(e.mnemonic, "store_from_lds") || strings.Contains(e.mnemonic, "store_async")):
 		style = "asStorePolicy"
 	}
 	e.modifier("cpol", style, value)

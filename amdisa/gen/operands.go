@@ -12,6 +12,7 @@ import (
 // Bits of a register operand's value, and of LLVM's source modifiers.
 const (
 	vcc                      = 106
+	wideLiteral              = 254
 	vector                   = 1 << 8
 	accumulator              = 1 << 9
 	highHalfBit              = 9
@@ -24,7 +25,7 @@ var (
 	optionalSuffix = regexp.MustCompile(`\{(_\w+)\}`)
 	decoderPattern = regexp.MustCompile(`^(\w+)(?:<(\d+)>)?$`)
 	widthPattern   = regexp.MustCompile(`\d+`)
-	bufferPattern = regexp.MustCompile(`buffer`)
+	bufferPattern  = regexp.MustCompile(`buffer`)
 	carryPattern   = regexp.MustCompile(`^V_(ADD|SUB|SUBREV)_CO_CI_U32_(e32|sdwa|dpp|dpp8)_gfx1`)
 	selectPattern  = regexp.MustCompile(`^V_CNDMASK_B32_((e32|sdwa|dpp|dpp8)_gfx1|e32_vi)`)
 )
@@ -45,7 +46,7 @@ func (e *encoding) translate() {
 	if sign, ok := e.field("offset").from[23]; ok && bufferPattern.MatchString(e.mnemonic) {
 		e.fix(sign, false) // a buffer's offset cannot be negative
 	}
-	if strings.HasPrefix(e.text("AsmString"), e.mnemonic+"  ") {
+	if strings.HasPrefix(e.text("AsmString"), e.mnemonic+"  ") || strings.HasPrefix(e.text("AsmString"), e.mnemonic+" $cpol") {
 		e.extra("wideGap: true")
 	}
 	grouped := false
@@ -131,6 +132,9 @@ func (e *encoding) named(name string, grouped bool) {
 		if literal := fmt.Sprint("literalAt: ", e.size-4); !slices.Contains(e.extras, literal) {
 			e.extra("%s", literal)
 		}
+	case t.text("DecoderMethod") == "decodeOperand_KImmFP64":
+		e.operand("readSource", 2, "asHex", constant(wideLiteral))
+		e.extra("literalAt: %d", e.size-8)
 	case t.text("DecoderMethod") == "decodeSOPPBrTarget":
 		e.operand("readBranch", 0, "asDecimal", e.field(name))
 	case t.text("DecoderMethod") == "decodeVersionImm":
@@ -243,5 +247,9 @@ func (e *encoding) register(name string, extras []string) {
 		count = 1
 	}
 	kind := t.text("OperandType")
-	e.operand(decoder, count, cmp.Or(constantStyles[kind[strings.LastIndexByte(kind, '_')+1:]], "asRegister"), value, extras...)
+	style := cmp.Or(constantStyles[kind[strings.LastIndexByte(kind, '_')+1:]], "asRegister")
+	if strings.Contains(kind, "NOINLINE") {
+		style = "asBits"
+	}
+	e.operand(decoder, count, style, value, extras...)
 }

@@ -24,7 +24,7 @@ var generations = map[string]int{
 var traits = [][2]string{
 	{"FeatureGFX90AInsts", "cdna2"}, {"FeatureGFX940Insts", "cdna3"}, {"FeatureGFX10_BEncoding", "rdna2"},
 	{"FeatureUnpackedD16VMem", "unpackedD16"}, {"FeatureR128A16", "r128IsA16"}, {"FeatureG16", "g16"},
-	{"FeaturePartialNSAEncoding", "partialNSA"},
+	{"FeaturePartialNSAEncoding", "partialNSA"}, {"FeatureGFX1250Insts", "gfx125"},
 }
 
 func (all records) targets() (targets []*target) {
@@ -35,11 +35,11 @@ func (all records) targets() (targets []*target) {
 		}
 		features := all.features(r.list("Features"), map[string]bool{})
 		for feature, generation := range generations {
-			if !features[feature] || features["FeatureGFX1250Insts"] {
+			if !features[feature] {
 				continue
 			}
 			for _, wave := range []int{32, 64} {
-				if wave == 64 || generation >= 10 {
+				if wave == 32 && generation >= 10 || wave == 64 && !features["FeatureGFX1250Insts"] {
 					t := &target{r.text("Name"), generation, wave, maps.Clone(features), map[string]bool{}}
 					t.features[fmt.Sprint("FeatureWavefrontSize", wave)] = true
 					targets = append(targets, t)
@@ -65,6 +65,7 @@ var namespaces = []namespace{
 	{"GFX9_DL", "FeatureFmaMixInsts"}, {"GFX940", "FeatureGFX940Insts"}, {"GFX90A", "FeatureGFX90AInsts"},
 	{"GFX8", "(any_of FeatureVolcanicIslands, FeatureGFX9)"}, {"AMDGPU", "(not None)"}, {"GFX9", "FeatureGFX9"},
 	{"GFX10", "FeatureGFX10"}, {"GFX11", "FeatureGFX11"}, {"GFX11_FAKE16", "FeatureGFX11"}, {"GFX11W64", "FeatureGFX11"},
+	{"GFX1250", "FeatureGFX1250Insts"}, {"GFX1250_FAKE16", "FeatureGFX1250Insts"},
 	{"GFX12", "FeatureGFX12"}, {"GFX12_FAKE16", "FeatureGFX12"}, {"GFX12W64", "FeatureGFX12"},
 }
 

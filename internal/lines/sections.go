@@ -172,12 +172,6 @@ func (c *cursor) signed() int64 {
 	return int64(value) << spare >> spare
 }
 
-func (c *cursor) text() string {
-	text := cString(c.data, uint64(c.at))
-	c.skip(uint64(len(text)) + 1)
-	return text
-}
-
 // unit reads a unit's length and moves past the unit. It gives a cursor within it, and the size of its offsets.
 func (c *cursor) unit() (body cursor, offsetSize int) {
 	length, offsetSize := c.fixed(4), 4

@@ -55,7 +55,7 @@ func deepest(rows []listing.Row) (inlined int) {
 func TestCompiledCodeReadsAsInLLVM(t *testing.T) {
 	const wave64 = " -mwavefrontsize64 -DWAVE64"
 	for _, target := range []string{
-		"gfx803", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200", "gfx1201",
+		"gfx803", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200", "gfx1201", "gfx1250",
 		"gfx1030" + wave64, "gfx1100" + wave64, "gfx1201" + wave64,
 		"gfx9-generic", "gfx9-4-generic", "gfx10-1-generic", "gfx10-3-generic", "gfx11-generic", "gfx12-generic",
 	} {

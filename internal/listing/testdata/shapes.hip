@@ -14,6 +14,8 @@ KERNEL matrix(vec<float, 8> *c, const vec<_Float16, 16> *a) {
   c[LANE].lo = __builtin_amdgcn_wmma_f32_16x16x16_f16_w64(x, x, c[LANE].lo);
 #elif defined(__GFX11__)
   c[LANE] = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(x, x, c[LANE]);
+#elif defined(__gfx1250__)
+  c[LANE] = __builtin_amdgcn_wmma_f32_16x16x32_f16(false, x, false, x, 0, c[LANE], false, true);
 #elif defined(__GFX12__) && defined(WAVE64)
   c[LANE].lo = __builtin_amdgcn_wmma_f32_16x16x16_f16_w64_gfx12(x.lo.lo, x.hi.hi, c[LANE].lo);
 #elif defined(__GFX12__)
