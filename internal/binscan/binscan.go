@@ -25,6 +25,8 @@ type Scan struct {
 	Kinds   []code.Kind
 	Kernel  *regexp.Regexp
 	Args    bool // list each kernel's arguments
+	// Finished, if set, is called with each file's Index once it is done with, even if it did not open.
+	Finished func(file int)
 
 	Errors []error // GPU code may be missing from the results
 	Notes  []error // something was passed over, and nothing is wrong
@@ -46,6 +48,7 @@ type Progress struct {
 type File struct {
 	*gpubin.File
 	Input    int             // index of the input that led to it
+	Index    int             // among the files of all inputs
 	Selected []*gpubin.Image // by target and kind
 
 	scan  *Scan
@@ -63,7 +66,7 @@ func Files[T any](s *Scan, inputs []string, work func(*File) []T) []T {
 			if err != nil {
 				s.Errors, s.failed[i] = append(s.Errors, err), true
 			} else {
-				files = append(files, File{Input: i, scan: s, path: path})
+				files = append(files, File{Input: i, Index: len(files), scan: s, path: path})
 			}
 		}
 	}
@@ -74,6 +77,9 @@ func Files[T any](s *Scan, inputs []string, work func(*File) []T) []T {
 		failures[i] = f.visit(f.path == inputs[f.Input], func() { results[i] = work(f) })
 		f.File, f.Selected = nil, nil
 		s.Progress.FilesDone.Add(1)
+		if s.Finished != nil {
+			s.Finished(i)
+		}
 	})
 	for i := range files {
 		s.Errors, s.Notes = append(s.Errors, failures[i]...), append(s.Notes, files[i].notes...)

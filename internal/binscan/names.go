@@ -1,6 +1,7 @@
 package binscan
 
 import (
+	"regexp"
 	"strings"
 	"sync"
 
@@ -76,7 +77,13 @@ func (n *Name) trimmed(name string) string {
 func (n *Name) Selected() bool {
 	n.pickOnce.Do(func() {
 		pattern := n.scan.Kernel
-		n.selected = pattern == nil || pattern.MatchString(n.Symbol) || pattern.MatchString(n.Demangled())
+		n.selected = pattern == nil || pattern.MatchString(n.Symbol) || !wantsSymbol(pattern) && pattern.MatchString(n.Demangled())
 	})
 	return n.selected
+}
+
+// wantsSymbol tells whether a pattern starts as a mangled name does, so that demangling cannot help it.
+func wantsSymbol(pattern *regexp.Regexp) bool {
+	prefix, _ := pattern.LiteralPrefix()
+	return len(prefix) > 2 && prefix[:2] == "_Z" && (prefix[2] == 'N' || prefix[2] >= '1' && prefix[2] <= '9')
 }

@@ -18,7 +18,7 @@ import (
 
 // binaryCommands are the commands that inspect GPU code.
 func binaryCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), kernelsCommand(), extractCommand(), sizeCommand(), checkCommand()}
+	return []*cobra.Command{lsCommand(), kernelsCommand(), extractCommand(), sizeCommand(), checkCommand(), disasmCommand()}
 }
 
 const inputHelp = `

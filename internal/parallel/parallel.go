@@ -13,17 +13,27 @@ import (
 var helpers = make(chan struct{}, runtime.GOMAXPROCS(0)-1)
 
 // For calls body with each index below n.
-func For(n int, body func(i int)) {
-	Workers(n, func(share iter.Seq[int]) {
+func For(n int, body func(i int)) { workers(helpers, n, each(body)) }
+
+// ForApart is For with helpers of its own, for a loop that the shared ones may be waiting on.
+// Like For, it hands out the indices in order.
+func ForApart(n int, body func(i int)) {
+	workers(make(chan struct{}, runtime.GOMAXPROCS(0)-1), n, each(body))
+}
+
+func each(body func(i int)) func(iter.Seq[int]) {
+	return func(share iter.Seq[int]) {
 		for i := range share {
 			body(i)
 		}
-	})
+	}
 }
 
 // Workers is For for workers that keep state: each ranges over its share of the indices.
 // A helper's fault in mapped memory is raised again in the caller, who can recover from it.
-func Workers(n int, worker func(share iter.Seq[int])) {
+func Workers(n int, worker func(share iter.Seq[int])) { workers(helpers, n, worker) }
+
+func workers(helpers chan struct{}, n int, worker func(share iter.Seq[int])) {
 	var (
 		next    atomic.Int64
 		running sync.WaitGroup
