@@ -9,29 +9,31 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/warpglass/warpglass/bench/race"
 )
 
 const heapTarget = 256e6
 
 // heaps measures each command on one file that joins the libraries.
-func (b bench) heaps(libraries ...string) error {
-	if !wanted("heap") {
+func heaps(b race.Bench, libraries ...string) error {
+	if !race.Wanted("heap") {
 		return nil
 	}
-	joined := filepath.Join(b.scratch, "joined.so")
+	joined := filepath.Join(b.Scratch, "joined.so")
 	size, err := join(joined, libraries)
 	if err != nil {
 		return err
 	}
 	fmt.Printf("\nPeak anonymous memory on a library of %.2f GB, target %.0f MB\n\n", float64(size)/1e9, heapTarget/1e6)
 	for _, command := range []string{"ls", "kernels", "kernels --sort registers --format json", "size", "check --target sm_90,gfx90a", "extract -o out"} {
-		cmd := exec.Command(b.warpglass, append(strings.Fields(command), joined)...)
-		cmd.Dir, cmd.Stderr = b.scratch, os.Stderr
+		cmd := exec.Command(b.Warpglass, append(strings.Fields(command), joined)...)
+		cmd.Dir, cmd.Stderr = b.Scratch, os.Stderr
 		peak, err := peakAnonymous(cmd)
 		if err != nil {
 			return fmt.Errorf("%s: %w", command, err)
 		}
-		fmt.Printf("%-40s %4.0f MB  %s\n", command, float64(peak)/1e6, verdict(peak < heapTarget))
+		fmt.Printf("%-40s %4.0f MB  %s\n", command, float64(peak)/1e6, race.Verdict(peak < heapTarget))
 	}
 	return nil
 }
