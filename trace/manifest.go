@@ -16,13 +16,14 @@ type Manifest struct {
 
 // Origin is the part of a manifest that does not change.
 type Origin struct {
-	Version  string   `json:"version"` // of warpglass
-	Host     string   `json:"host"`
-	PID      int      `json:"pid"` // of the recorder
-	Command  []string `json:"command"`
-	AllCalls bool     `json:"all_calls"`
-	Sampled  bool     `json:"sampled"`
-	Start    Anchor   `json:"start"`
+	Version    string   `json:"version"` // of warpglass
+	Host       string   `json:"host"`
+	PID        int      `json:"pid"` // of the recorder
+	Command    []string `json:"command"`
+	AllCalls   bool     `json:"all_calls"`
+	Sampled    bool     `json:"sampled"`
+	HostStacks bool     `json:"host_stacks"`
+	Start      Anchor   `json:"start"`
 }
 
 // Anchor is one moment on both the trace's clock and the wall clock.

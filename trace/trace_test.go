@@ -236,3 +236,16 @@ func FuzzSegment(f *testing.F) {
 		readAnything[Process](t, content)
 	})
 }
+
+func TestDamagedColumnNameIsNoticed(t *testing.T) {
+	w, dir := create(t)
+	w.Calls.Append(Call{Start: 1, Duration: 2})
+	must(t, w.Close(Status{}))
+	path := open(t, dir).Calls.Segments[0].path
+	content, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.ReplaceAll(content, []byte("duration"), []byte("duratiom")), 0o600))
+	if _, damage := open(t, dir).Calls.readAll(); len(damage) != 1 {
+		t.Errorf("damage: %v", damage)
+	}
+}

@@ -40,8 +40,8 @@ static void find_python(void) {
     const char *version = get_version();
     this_thread = python_symbol("PyGILState_GetThisThreadState");
     code_type = python_symbol("PyCode_Type");
-    // Objects have a longer header without the GIL, and with traced references.
-    bool usual = !strstr(version, "free-threading") && !python_symbol("_Py_DecRefShared") && !python_symbol("_Py_ForgetReference");
+    // Objects have a longer header without the GIL, and before 3.13 with traced references.
+    bool usual = !python_symbol("_Py_DecRefShared") && (atoi(version + 2) >= 13 || !python_symbol("_Py_ForgetReference"));
     for (size_t i = 0; usual && this_thread && i < WG_COUNT(python_layouts); i++)
         if (strncmp(version, "3.", 2) == 0 && atoi(version + 2) == python_layouts[i].minor_version)
             layout = &python_layouts[i];
@@ -101,7 +101,7 @@ size_t wg_python_frames(struct wg_python_frame *frames, size_t limit) {
         if (layout->owner && AT(uint8_t, frame, layout->owner) > layout->last_python_owner)
             continue;
         const char *code = (const char *)(AT(uintptr_t, frame, layout->code) & ~(uintptr_t)7);
-        if (!code || AT(void *, code, 8) != code_type)
+        if (!code || AT(void *, code, 8) != code_type || !AT(uint32_t, code, layout->first_line))
             continue;
         int64_t offset = layout->bytecode ? AT(char *, frame, layout->instruction) - (code + layout->bytecode) : 2 * AT(int32_t, frame, layout->instruction);
         frames[count++] = (struct wg_python_frame){identify(code), offset < 0 ? 0 : offset};

@@ -14,11 +14,12 @@
 
 // A rule as a cache value. Both offsets count words.
 enum { OFFSET_BITS = 14, OFFSET_MASK = (1 << OFFSET_BITS) - 1, FROM_FRAME_POINTER = 1 << 30, LAST_FRAME = 1 << 29, MAX_FRAME = 1 << 15 };
+static const uint32_t REALIGNED = 1u << 31;
 
 static uint32_t pack(struct wg_unwind_rule rule) {
     if (!rule.usable || rule.frame_size <= 0 || rule.frame_size / 8 >= MAX_FRAME || rule.frame_pointer_depth / 8 > OFFSET_MASK)
         return LAST_FRAME;
-    return (rule.from_frame_pointer ? FROM_FRAME_POINTER : 0) | rule.frame_size / 8 << OFFSET_BITS | rule.frame_pointer_depth / 8;
+    return (rule.realigned ? REALIGNED : 0) | (rule.from_frame_pointer ? FROM_FRAME_POINTER : 0) | rule.frame_size / 8 << OFFSET_BITS | rule.frame_pointer_depth / 8;
 }
 
 struct search {
@@ -90,8 +91,15 @@ __attribute__((noinline)) size_t wg_native_frames(uint64_t *addresses, size_t li
         addresses[count++] = address;
         // A return address may be the first of the next function.
         uint32_t rule = rule_at(address - 1);
-        uintptr_t frame = (rule & FROM_FRAME_POINTER ? frame_pointer : stack) + 8 * (rule >> OFFSET_BITS & (MAX_FRAME - 1));
+        uintptr_t size = 8 * (rule >> OFFSET_BITS & (MAX_FRAME - 1));
+        uintptr_t frame = (rule & FROM_FRAME_POINTER ? frame_pointer : stack) + size;
         uintptr_t saved = frame - 8 * (rule & OFFSET_MASK);
+        if (rule & REALIGNED) {
+            if (frame_pointer < stack + size || frame_pointer + 8 > end || frame_pointer > end)
+                break;
+            frame = *(uintptr_t *)(frame_pointer - size);
+            saved = frame_pointer;
+        }
         if (rule & LAST_FRAME || frame <= stack || frame > end || frame % 8 || saved < stack)
             break;
         if (saved != frame)

@@ -41,7 +41,7 @@ struct state {
     int64_t frame_register, frame_offset;
     int64_t frame_pointer, return_address; // where they are saved; 0 if they are not, and UNKNOWN if we cannot follow
 };
-enum { UNKNOWN = 1 };
+enum { UNKNOWN = 1, REALIGNED = -2, LOAD = 0x06, PLUS_REGISTER = 0x70 };
 
 struct machine {
     int64_t code_unit, data_unit;
@@ -107,9 +107,12 @@ static bool run(struct machine *m, const uint8_t *at, const uint8_t *end, uintpt
             m->now.frame_register = take_leb(&at, false);
             break;
         case DEFINE_FRAME_EXPRESSION: {
+            // A function that realigns its stack keeps its frame's address below its frame pointer.
             int64_t size = take_leb(&at, false);
+            const uint8_t *expression = at + 1;
+            m->now.frame_offset = -take_leb(&expression, true);
+            m->now.frame_register = *at == PLUS_REGISTER + FRAME_POINTER && *expression == LOAD && expression + 1 == at + size ? REALIGNED : -1;
             at += size;
-            m->now.frame_register = -1;
             break;
         }
         case ARGUMENTS_SIZE:
@@ -181,9 +184,11 @@ struct wg_unwind_rule wg_unwind_rule_at(const uint8_t *index, uintptr_t address)
     struct state s = m.now;
 #ifdef __x86_64__
     bool usual = s.return_address == -8;
+    if (usual && s.frame_register == REALIGNED)
+        return (struct wg_unwind_rule){.usable = true, .realigned = true, .frame_size = s.frame_offset};
 #else
     bool usual = s.frame_pointer && s.return_address == s.frame_pointer + 8;
 #endif
     usual = usual && s.frame_pointer <= 0 && (s.frame_register == FRAME_POINTER || s.frame_register == STACK_POINTER);
-    return (struct wg_unwind_rule){usual, s.frame_register == FRAME_POINTER, s.frame_offset, -s.frame_pointer};
+    return (struct wg_unwind_rule){usual, s.frame_register == FRAME_POINTER, false, s.frame_offset, -s.frame_pointer};
 }

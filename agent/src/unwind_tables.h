@@ -8,6 +8,7 @@
 struct wg_unwind_rule {
     bool usable;
     bool from_frame_pointer;     // the frame's end is that far from the frame pointer, not from the stack pointer
+    bool realigned;              // its end is kept frame_size below the frame pointer, which points at its caller's
     int64_t frame_size;
     int64_t frame_pointer_depth; // how far below its end the caller's frame pointer is saved, or 0
 };

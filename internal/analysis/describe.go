@@ -18,6 +18,7 @@ func (s *summary) describe(report *Report) {
 		}
 	}
 	for _, src := range s.sources {
+		report.Notes = append(report.Notes, src.Notes...)
 		report.Dropped += src.Dropped
 		report.Invalid += src.Invalid
 		report.Waits += src.Waits

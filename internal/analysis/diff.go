@@ -129,9 +129,9 @@ func Compare(old, now *trace.Trace, options DiffOptions) (*Diff, error) {
 	}
 	for i := range d.Kernels {
 		c := &d.Kernels[i]
-		c.compare(&c.oldKernel.repeats, &c.newKernel.repeats, d.Scale, gpuNoise, 0)
+		d.compare(c, &c.oldKernel.repeats, &c.newKernel.repeats, gpuNoise, 0)
 	}
-	d.Copies, d.Ranges = compareCopies(sides, d.Scale), compareRanges(sides, ranges, d.Scale)
+	d.Copies, d.Ranges = d.compareCopies(sides), d.compareRanges(sides, ranges)
 	for _, list := range [][]Change{d.Kernels, d.Copies, d.Ranges} {
 		slices.SortFunc(list, func(a, b Change) int {
 			return cmp.Or(cmp.Compare(max(b.Delta, -b.Delta), max(a.Delta, -a.Delta)), strings.Compare(a.Name, b.Name))
@@ -248,11 +248,15 @@ func usualRatio(kernels []Change) (float64, bool) {
 }
 
 // compare leaves out the longest warmUps of each side.
-func (c *Change) compare(old, now *repeats, scale float64, noise noise, warmUps int64) {
+func (d *Diff) compare(c *Change, old, now *repeats, noise noise, warmUps int64) {
+	scale := d.Scale
 	c.Old, c.New = old.timing(c.Name), now.timing(c.Name)
 	// What is in steps grows with them. What is outside may be set-up, which does not, or anything in between.
 	outside, outsideNow := float64(old.count-old.inSteps), float64(now.count-now.inSteps)
 	expected := scale*float64(old.inSteps) + min(max(outsideNow, min(outside, scale*outside)), max(outside, scale*outside))
+	if now.count == 0 && d.ScaledBy != "steps" && old.count >= fewestSamples {
+		expected = scale * float64(old.count)
+	}
 	warmUps = min(warmUps, old.count/5, now.count/5)
 	before, after := distributionOf(&old.durations, warmUps), distributionOf(&now.durations, warmUps)
 	baseline := expected * before.mean
@@ -281,7 +285,7 @@ func (c *Change) compare(old, now *repeats, scale float64, noise noise, warmUps 
 }
 
 // compareCopies takes a direction's copies as one row if only their kind of host memory changed.
-func compareCopies(sides [2]*summary, scale float64) []Change {
+func (d *Diff) compareCopies(sides [2]*summary) []Change {
 	directions := map[trace.Direction]*[2][]copyName{}
 	for side, s := range sides {
 		for name := range s.copies {
@@ -292,7 +296,7 @@ func compareCopies(sides [2]*summary, scale float64) []Change {
 	changes := []Change{}
 	add := func(label string, old, now copyName) {
 		c := Change{Name: label}
-		c.compare(&get(sides[0].copies, old).repeats, &get(sides[1].copies, now).repeats, scale, copyNoise, 0)
+		d.compare(&c, &get(sides[0].copies, old).repeats, &get(sides[1].copies, now).repeats, copyNoise, 0)
 		changes = append(changes, c)
 	}
 	for direction, names := range directions {
@@ -308,7 +312,7 @@ func compareCopies(sides [2]*summary, scale float64) []Change {
 	return changes
 }
 
-func compareRanges(sides [2]*summary, ranges [2]map[rangeName]*rangeTotals, scale float64) []Change {
+func (d *Diff) compareRanges(sides [2]*summary, ranges [2]map[rangeName]*rangeTotals) []Change {
 	warmUps := int64(1)
 	for _, s := range sides {
 		var workers int64
@@ -326,9 +330,9 @@ func compareRanges(sides [2]*summary, ranges [2]map[rangeName]*rangeTotals, scal
 	maps.Copy(either, ranges[1])
 	for name := range either {
 		c, old, now := Change{Name: name.label()}, get(ranges[0], name), get(ranges[1], name)
-		c.compare(&old.repeats, &now.repeats, scale, hostNoise, warmUps)
+		d.compare(&c, &old.repeats, &now.repeats, hostNoise, warmUps)
 		// An epoch holds more steps when the run is longer.
-		if held := float64(old.launched.Kernels); math.Abs(scale-1) > gpuNoise.share && old.inSteps == 0 && held > 0 && now.count > 0 &&
+		if held := float64(old.launched.Kernels); math.Abs(d.Scale-1) > gpuNoise.share && old.inSteps == 0 && held > 0 && now.count > 0 &&
 			math.Abs(float64(now.launched.Kernels)/float64(now.count)*float64(old.count)/held-1) > gpuNoise.share {
 			c.Verdict, c.Delta = Uncertain, 0
 		}

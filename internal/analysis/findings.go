@@ -31,6 +31,7 @@ const (
 	worthwhile   = 10
 	leastAtStake = 1_000_000
 	maxFindings  = 5
+	longSetUp    = 50_000_000
 
 	fewestSpills = 8
 	lowOccupancy = 0.25
@@ -185,13 +186,14 @@ func (s *summary) pageableCopies(d *deviceTotals) Finding {
 		all.merge(*copies)
 		get(sums, blame{in: in}.place()).merge(*copies)
 	}
-	if all.count < recurrences {
+	// Uploading once, as a model's weights are, is set-up unless it is most of the run.
+	if exposed := d.Busy - d.unstagedBusy; d.stagedRounds < recurrences && (exposed < d.steady()/2 || exposed < longSetUp && all.count < recurrences) {
 		return Finding{}
 	}
 	gaps, _ := d.idle.recurring(pageableCopy)
 	f := Finding{
 		Kind: "pageable_copy", AtStake: d.Busy - d.unstagedBusy + gaps.time, Summary: "Copies from or to pageable memory hold up the GPU",
-		Evidence: []string{fmt.Sprintf("%s large copies took %s. For %s of that nothing else ran.",
+		Evidence: []string{fmt.Sprintf("Large copies, %s in all, took %s. For %s of that nothing else ran.",
 			output.Count(all.count), output.Duration(all.time), output.Duration(d.Busy-d.unstagedBusy))},
 		Advice: "Pin the host memory (cudaMallocHost or hipHostMalloc; in PyTorch, pin_memory=True and non_blocking=True), so that copies run at full speed beside kernels.",
 	}

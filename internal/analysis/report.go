@@ -35,6 +35,8 @@ type Report struct {
 	Live     bool `json:"live"`
 	// Problems says what is missing and why, one sentence each.
 	Problems []string `json:"problems"`
+	// Notes say why samples or stacks that were asked for are missing.
+	Notes    []string `json:"notes"`
 	Dropped  int64    `json:"dropped"`
 	Invalid  int64    `json:"invalid"`
 	Waits    int64    `json:"waits"`
@@ -53,6 +55,8 @@ type Report struct {
 	Copies      []Copy       `json:"copies"`
 	Calls       []Call       `json:"calls"`
 	Ranges      []Range      `json:"ranges"`
+	CallPaths   []CallPath   `json:"call_paths"` // this list and the next need stacks
+	OwnLines    []OwnLine    `json:"own_lines"`
 	Memory      []Memory     `json:"memory"`
 	CodeObjects []CodeObject `json:"code_objects"`
 	Unfinished  []Unfinished `json:"unfinished"`

@@ -104,8 +104,8 @@ func (s *summary) jobs() (jobs []*job) {
 // Workers decode segments a little ahead of the timeline, which takes them in order.
 func (s *summary) scan() {
 	jobs := s.jobs()
-	workers := min(runtime.GOMAXPROCS(0), 4, len(jobs))
-	ahead := make(chan struct{}, workers+2)
+	workers := min(runtime.GOMAXPROCS(0), 3, len(jobs))
+	ahead := make(chan struct{}, 4)
 	var next atomic.Int64
 	for range workers {
 		go func() {

@@ -28,14 +28,13 @@ func (r rangeName) is(wanted string) bool {
 
 type rangeTotals struct {
 	repeats
-	group    rangeName    // its name, or the one that it shares with its numbered siblings
-	leader   *rangeTotals // the one that stands for its group
-	surveyed tally
-	launches bool // as far as the survey saw
-	isMain   bool
-	marks    int64
-	launched Launched
-	credited *scopeUse // last
+	group              rangeName    // its name, or the one that it shares with its numbered siblings
+	leader             *rangeTotals // the one that stands for its group
+	repeated, launches bool         // as far as the survey saw
+	isMain             bool
+	marks              int64
+	launched           Launched
+	credited           *scopeUse // last
 }
 
 // scopeKey is what the scopes that a report cannot tell apart have in common.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/warpglass/warpglass/trace"
 )
@@ -47,6 +48,7 @@ type step struct {
 
 type stepTotals struct {
 	name            rangeName
+	warmUp          bool // there are enough for the first to be left out of findings
 	host, gpu, idle durations
 	slowest         *Step
 	each            []Step
@@ -62,15 +64,27 @@ func spread[T trace.Row](table trace.Table[T]) []trace.Segment[T] {
 	return table.Segments
 }
 
+// rangeInProcess is by name, and then by the leader of a group.
+type rangeInProcess struct {
+	totals  *rangeTotals
+	process processKey
+}
+
 // survey looks at a part of the trace for ranges that repeat and launch work. The scan reports any damage.
-func (s *summary) survey() {
-	for _, src := range s.sources[:min(len(s.sources), 2)] {
+func (s *summary) survey() map[rangeInProcess]tally {
+	seen := map[rangeInProcess]tally{}
+	busiest := slices.SortedStableFunc(slices.Values(s.sources), func(a, b *source) int { return cmp.Compare(b.Kernels.Len(), a.Kernels.Len()) })
+	busiest = slices.DeleteFunc(busiest, func(src *source) bool { return !slices.Contains(src.processes, true) })
+	for _, src := range busiest[:min(len(busiest), 2)] {
 		for _, segment := range spread(src.Ranges) {
 			for batch := range segment.Batches("duration", "scope", "kind", "process") {
 				for i := range batch {
 					r := &batch[i]
 					if totals := (*src.scopes.at(r.Scope)).totals; totals != nil && r.Kind != trace.Mark && r.Kind != trace.Main && src.selects(r.Process, r.Scope) {
-						totals.surveyed.add(r.Duration)
+						key := rangeInProcess{totals, processKey{src, r.Process}}
+						sum := seen[key]
+						seen[key] = tally{sum.count + 1, sum.time + r.Duration}
+						totals.repeated = totals.repeated || sum.count > 0
 					}
 				}
 			}
@@ -88,23 +102,20 @@ func (s *summary) survey() {
 			}
 		}
 	}
+	return seen
 }
 
 // groupRanges gives one name to numbered ranges that come once each, such as "step 1", "step 2" and so on.
 func (s *summary) groupRanges() {
-	processes := 0
-	for _, src := range s.sources[:min(len(s.sources), 2)] {
-		processes += max(1, len(src.Processes))
-	}
 	siblings := map[rangeName][]*rangeTotals{}
 	for name, totals := range s.ranges {
 		totals.group, totals.leader = name, totals
-		if folded := (rangeName{withoutNumbers(name.name), name.domain}); folded != name {
+		if folded := (rangeName{withoutNumbers(name.name), name.domain}); strings.Contains(folded.name, "#") {
 			siblings[folded] = append(siblings[folded], totals)
 		}
 	}
 	for folded, all := range siblings {
-		if len(all) >= fewestSteps && !slices.ContainsFunc(all, func(r *rangeTotals) bool { return r.surveyed.count > int64(processes) }) {
+		if len(all) >= fewestSteps && !slices.ContainsFunc(all, func(r *rangeTotals) bool { return r.repeated && r.group != folded }) {
 			for _, totals := range all {
 				totals.group, totals.leader = folded, all[0]
 			}
@@ -115,12 +126,18 @@ func (s *summary) groupRanges() {
 // chooseSteps takes the range that was asked for, or else the repeated one that launches work and fills most time.
 // One that is named like a step is preferred to an epoch around it.
 func (s *summary) chooseSteps() error {
-	s.survey()
+	seen := s.survey()
 	s.groupRanges()
-	groups, launching := map[rangeName]*tally{}, map[rangeName]bool{}
+	groups, launching, repeats := map[rangeName]*tally{}, map[rangeName]bool{}, map[rangeInProcess]int64{}
 	for _, totals := range s.ranges {
-		get(groups, totals.group).merge(totals.surveyed)
+		get(groups, totals.group)
 		launching[totals.group] = launching[totals.group] || totals.launches
+	}
+	for key, sum := range seen {
+		key.totals = key.totals.leader
+		repeats[key] += sum.count
+		group := groups[key.totals.group]
+		group.count, group.time = max(group.count, repeats[key]), group.time+sum.time // a range that each rank has once does not repeat
 	}
 	var candidates []rangeName
 	for name, sum := range groups {
@@ -144,6 +161,7 @@ func (s *summary) chooseSteps() error {
 		return 2*groups[name].time >= groups[candidates[0]].time && stepLike.MatchString(name.name)
 	}))
 	s.useSteps(candidates[chosen])
+	s.steps.warmUp = groups[candidates[chosen]].count >= fewestSteps
 	return nil
 }
 
@@ -207,6 +225,11 @@ func (p *hostProcess) creditStep(launch, work *event, idle int64) (isFirst bool)
 	s.gpu.add(work.end - work.start)
 	s.idle += idle
 	return isFirst
+}
+
+// settingUp says whether a process has yet to finish its first step.
+func (p *hostProcess) settingUp(time int64) bool {
+	return p.stepsDone == 0 && (len(p.steps) == 0 || time < p.steps[0].end)
 }
 
 // retire sums up a process's oldest steps, which can get no more work.

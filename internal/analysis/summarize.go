@@ -53,6 +53,7 @@ func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
 	report.Devices, report.Kernels, report.Copies = s.deviceRows(), s.kernelRows(), s.copyRows()
 	report.Calls, report.Ranges, report.Memory = s.callRows(), s.rangeRows(), s.memoryRows()
 	report.Steps, report.Findings = s.steps.row(), s.findings(report)
+	report.CallPaths, report.OwnLines = s.callPaths()
 	s.describe(report)
 	return report, nil
 }

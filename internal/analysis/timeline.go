@@ -31,6 +31,8 @@ type deviceTotals struct {
 	until        int64 // the end of all work so far, hidden or not
 	unstagedLast int64 // the same as last, without pageable copies
 	unstagedBusy int64
+	stagedRounds int  // how often those followed a kernel
+	computed     bool // since the last of them
 
 	// The work that ended last.
 	previousKind        laneKind
@@ -158,7 +160,7 @@ func (t *timeline) visit(d *deviceTotals, r *run, w *event) {
 		if idle > 0 || scope.inStep {
 			launch = r.process.launch(w.correlation)
 		}
-		firstStep := scope.inStep && launch != nil && r.process.creditStep(launch, w, idle)
+		firstStep := scope.inStep && launch != nil && r.process.creditStep(launch, w, idle) && t.steps.warmUp
 		if d.until > d.last {
 			if ns := t.within(d.last, min(d.until, w.start)); ns > 0 {
 				d.idle.add(blame{cause: filteredOut}, ns)
@@ -172,10 +174,14 @@ func (t *timeline) visit(d *deviceTotals, r *run, w *event) {
 		d.Busy += t.within(max(w.start, d.last), w.end)
 		d.last = max(d.last, w.end)
 		inWindow := w.start >= t.from && w.start < t.to
-		if kind != pageableLane {
+		if kind != pageableLane || t.steps.warmUp && !scope.inStep && r.process.settingUp(w.start) {
+			d.computed = d.computed || kind == kernelLane || kind == graphLane
 			d.unstagedBusy += t.within(max(w.start, d.unstagedLast), w.end)
 			d.unstagedLast = max(d.unstagedLast, w.end)
 		} else if inWindow {
+			if d.computed {
+				d.stagedRounds, d.computed = d.stagedRounds+1, false
+			}
 			get(d.idle.staged, scope.totals).add(w.end - w.start)
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -31,6 +32,7 @@ func diffCommand() *cobra.Command {
 	var limit percentage
 	flags.Var(&limit, "fail-over", "exit with status 1 if anything that matters got slower by more than this `percentage`, such as 5%")
 	sameWork := flags.Bool("same-work", false, "take the runs to have done equal work, whatever their counts of steps and kernels")
+	nvdisasm := flags.String("nvdisasm", "", "`path` of nvdisasm, which compares NVIDIA instructions (default: as disasm finds it)")
 	parseTop := topFlag(cmd)
 	format := formatFlag(cmd)
 
@@ -47,7 +49,7 @@ func diffCommand() *cobra.Command {
 			}
 		}
 		diff, err := analysis.Compare(traces[0], traces[1], analysis.DiffOptions{
-			Filter: filter, SameWork: *sameWork, Nvdisasm: func() string { return cuda.Search{Getenv: os.Getenv}.Program("nvdisasm") },
+			Filter: filter, SameWork: *sameWork, Nvdisasm: func() string { return cmp.Or(*nvdisasm, cuda.Search{Getenv: os.Getenv}.Program("nvdisasm")) },
 		})
 		if err != nil {
 			return err

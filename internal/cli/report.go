@@ -184,6 +184,12 @@ func flatten(report *analysis.Report) []flatRow {
 		}
 		rows = append(rows, row)
 	}
+	for _, l := range report.OwnLines {
+		rows = append(rows, flatRow{Section: "line", Timing: analysis.Timing{Name: l.Place() + " in " + l.Function, Calls: l.Kernels + l.Copies}, GPUTime: &l.GPUTime})
+	}
+	for _, p := range report.CallPaths {
+		rows = append(rows, flatRow{Section: "call path", Timing: analysis.Timing{Name: p.Name, Calls: p.Kernels + p.Copies}, GPUTime: &p.GPUTime})
+	}
 	if steps := report.Steps; steps != nil {
 		for _, timing := range []analysis.Timing{steps.Host, steps.GPU, steps.Idle} {
 			timing.Name = steps.Name + ": " + timing.Name

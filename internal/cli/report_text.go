@@ -68,6 +68,7 @@ func (v reportView) print(out io.Writer, r *analysis.Report) error {
 			return rangeLabel(r)
 		}))...)
 
+	v.printStacks(w, r)
 	printSteps(w, r.Steps)
 	v.printFooter(w, r)
 	printFindings(w, r)
@@ -83,6 +84,9 @@ func (v reportView) printHeading(w *bufio.Writer, r *analysis.Report) {
 	line("%s: %s, %s, of %s", v.dir, output.Duration(r.Duration), plural(len(r.Processes), "process", "processes"), string(command))
 	for _, problem := range r.Problems {
 		line("INCOMPLETE: %s", problem)
+	}
+	for _, note := range r.Notes {
+		line("%s", note)
 	}
 	if r.Invalid > 0 {
 		line("%s made no sense or had impossible times, and are left out of the figures.", plural(r.Invalid, "record", "records"))

@@ -39,7 +39,7 @@ func Run(options Options) (*Result, error) {
 	host, _ := os.Hostname()
 	origin := trace.Origin{
 		Version: options.Version, Host: events.Text(host), PID: os.Getpid(),
-		Command: maskSecrets(options.Command), AllCalls: options.AllCalls, Sampled: options.Sample, Start: anchor(),
+		Command: maskSecrets(options.Command), AllCalls: options.AllCalls, Sampled: options.Sample, HostStacks: options.Stacks, Start: anchor(),
 	}
 	_, statErr := os.Lstat(options.Dir)
 	dir, out, err := create(options.Dir, origin)

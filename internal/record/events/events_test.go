@@ -114,3 +114,49 @@ func TestOverlappingAndLeakedRanges(t *testing.T) {
 		t.Errorf("%d and %d kernels, %d names, %d dropped, %v", got["request 0"], got["request 999"], len(got), report.Dropped, report.Unfinished)
 	}
 }
+
+func TestConcurrentRangesKeepScopesFew(t *testing.T) {
+	s := newScript(t)
+	const requests, atOnce = 10_000, 32
+	for id := range uint64(requests) {
+		s.Start(1, 1, id, fmt.Append(nil, "stage ", id*id%7))
+		s.finish(s.launch(1))
+		s.Finish(2, id-atOnce)
+	}
+	if got, _ := s.kernelsByRange(); s.last.scope > 2*atOnce || got["stage 0"] < requests/7 {
+		t.Errorf("%d scopes; %v", s.last.scope, got)
+	}
+}
+
+func TestAutogradStackGoesOnFromBackward(t *testing.T) {
+	s := newScript(t)
+	s.NameThread(2, 1, "pt_autograd_0")
+	s.NextStack(1, &HostStack{Frames: []int32{1, 2, 3}, Backward: 2})
+	s.launch(1)
+	engine := &HostStack{Frames: []int32{8, 9}}
+	s.NextStack(2, engine)
+	if got := s.Answer(s.launch(2)).Stack; got != s.Stack(0, 1, 2, 8, 9) {
+		t.Errorf("under backward, the stack is %d", got)
+	}
+	s.NextStack(1, &HostStack{Frames: []int32{1, 4}})
+	s.launch(1)
+	s.NextStack(2, engine)
+	if got := s.Answer(s.launch(2)).Stack; got != s.Stack(0, 8, 9) {
+		t.Errorf("outside backward, the stack is %d", got)
+	}
+}
+
+func TestFaultNamesWhatWasInFlight(t *testing.T) {
+	s := newScript(t)
+	s.finish(s.launch(1))
+	s.launch(1)
+	s.launch(1)
+	wait := s.API("wait", trace.SynchronizeCall)
+	for _, fault := range []string{"first", "repeated"} {
+		s.Enter(1, 5, wait, 0)
+		s.Return(1, wait, Outcome{Time: 9, Result: 700, Fault: fault})
+	}
+	if faults := s.Status(trace.Anchor{}).Faults; len(faults) != 1 || faults[0].Error != "first" || faults[0].InFlight[0].Start != 2 || faults[0].InFlight[0].Count != 2 {
+		t.Errorf("%+v", faults)
+	}
+}

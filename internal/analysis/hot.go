@@ -1,0 +1,219 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/internal/symbol"
+	"github.com/warpglass/warpglass/trace"
+)
+
+// ErrNotSampled means that a trace was recorded without sampling.
+var ErrNotSampled = errors.New("the trace has no samples; record it with 'warpglass record --sample'")
+
+// Profile says where in their code a trace's kernels were sampled. Each list has the hottest first.
+type Profile struct {
+	Samples int64
+	// Problems says what is missing and why, one sentence each.
+	Problems []string
+	Kernels  []HotSpot
+	// Lines has an instruction in the place of a line where the code has none.
+	Lines        []HotSpot
+	Instructions []HotSpot
+	// Source has the lines that the trace saved.
+	Source map[SourcePlace]string
+
+	trace *trace.Trace
+}
+
+// SourcePlace is a line of a file.
+type SourcePlace struct {
+	File string `json:"file"`
+	Line int32  `json:"line"`
+}
+
+// HotSpot is the samples of a kernel, a source line or an instruction.
+type HotSpot struct {
+	Kernel string `json:"kernel"` // its symbol
+	Name   string `json:"name"`
+	SourcePlace
+	Samples int64            `json:"samples"`
+	Share   float64          `json:"share"`
+	Stalls  map[string]int64 `json:"stalls"` // by the vendor's names
+	Reason  string           `json:"reason"` // the commonest of them, in words
+	Source  string           `json:"source"`
+	// These are set for an instruction. Its address counts from the start of its function.
+	URI         string `json:"uri,omitempty"`
+	Address     *int64 `json:"address,omitempty"`
+	Instruction string `json:"instruction,omitempty"` // after [Profile.Disassemble]
+
+	code *trace.CodeObject
+}
+
+// spotKey leaves out what a list does not tell apart.
+type spotKey struct {
+	kernel string
+	SourcePlace
+	hash    string
+	address int64
+}
+
+// Hot adds up a trace's samples. Of a filter, it heeds the kernels and the processes.
+func Hot(t *trace.Trace, filter Filter) (*Profile, error) {
+	s := &summary{trace: t, filter: &filter}
+	p := &Profile{Source: map[SourcePlace]string{}, trace: t}
+	spots := [3]map[spotKey]*HotSpot{{}, {}, {}}
+	sampled, pids := false, []int32{}
+	for _, r := range t.Recorders {
+		sampled = sampled || r.Sampled
+		for _, process := range r.Processes {
+			pids = append(pids, process.PID)
+		}
+		s.addSamples(&source{Recorder: r}, p, spots)
+		p.Problems, s.damage = append(p.Problems, r.Notes...), append(s.damage, r.Damage...)
+		for _, gap := range r.Gaps {
+			p.Problems = append(p.Problems, "A process was not recorded whole: "+gap.Reason+".")
+		}
+	}
+	for _, err := range s.damage {
+		p.Problems = append(p.Problems, fmt.Sprintf("The trace is damaged: %v.", err))
+	}
+	slices.Sort(p.Problems)
+	p.Problems = slices.Compact(p.Problems)
+	if i := slices.IndexFunc(filter.PIDs, func(pid int32) bool { return !slices.Contains(pids, pid) }); i >= 0 {
+		return nil, fmt.Errorf("the trace has no process %d; it has %s", filter.PIDs[i], some(pids))
+	}
+	switch {
+	case !sampled:
+		return nil, ErrNotSampled
+	case p.Samples == 0 && len(p.Problems) > 0:
+		return nil, errors.New(strings.Join(p.Problems, " "))
+	case p.Samples == 0 && filter.Kernels != nil:
+		return nil, fmt.Errorf("no sampled kernel matches %q", filter.Kernels)
+	case p.Samples == 0:
+		return nil, errors.New("the trace has no samples, because no kernel ran for long enough")
+	}
+
+	var symbols []string
+	for key := range spots[0] {
+		symbols = append(symbols, key.kernel)
+	}
+	slices.Sort(symbols)
+	names := map[string]string{}
+	for i, name := range symbol.ShortNames(symbols) {
+		names[symbols[i]] = name
+	}
+	p.Kernels, p.Lines, p.Instructions = p.rank(spots[0], names), p.rank(spots[1], names), p.rank(spots[2], names)
+	return p, nil
+}
+
+func (s *summary) addSamples(src *source, p *Profile, spots [3]map[spotKey]*HotSpot) {
+	instructions, stalls, places := readIndex(s, src.Instructions), readIndex(s, src.Stalls), s.readPlaces(src)
+	// A row for each instruction, with a place for each stall and one for those that are unknown.
+	width := min(len(stalls), 255) + 1
+	counts := make([]int64, (maxSampled(instructions)+1)*width)
+	for _, segment := range src.Samples.Segments {
+		for batch, err := range segment.Batches(append(columnsIf(len(s.filter.PIDs) > 0, "process"), "instruction", "stall", "count")...) {
+			if err != nil {
+				s.damage = append(s.damage, err)
+			}
+			for _, sample := range batch {
+				if len(s.filter.PIDs) > 0 {
+					if process := src.Processes.Get(sample.Process); process == nil || !s.filter.selectsPID(process.PID) {
+						continue
+					}
+				}
+				if at := int(sample.Instruction) * width; at > 0 && at < len(counts) && uint(sample.Stall) < uint(width) {
+					counts[at+int(sample.Stall)] += max(0, sample.Count)
+				}
+			}
+		}
+	}
+
+	selected, own := map[string]bool{}, map[int32]SourcePlace{}
+	for _, in := range instructions {
+		if _, known := selected[in.Symbol]; !known {
+			pattern := s.filter.Kernels
+			selected[in.Symbol] = pattern == nil || pattern.MatchString(in.Symbol) || pattern.MatchString(symbol.Demangle(in.Symbol))
+		}
+		at := int(in.ID) * width
+		if !selected[in.Symbol] || at <= 0 || at >= len(counts) || slices.Max(counts[at:at+width]) == 0 {
+			continue
+		}
+		place, known := own[in.Stack]
+		if !known {
+			place = ownPlace(places.of(in.Stack))
+			own[in.Stack] = place
+		}
+		code := cmp.Or(src.CodeObjects.Get(in.CodeObject), new(trace.CodeObject))
+		exact, line := spotKey{in.Symbol, place, code.Hash, in.Offset}, spotKey{kernel: in.Symbol, SourcePlace: place, address: -1}
+		if place.File == "" {
+			line = exact
+		}
+		for list, key := range [3]spotKey{{kernel: in.Symbol, address: -1}, line, exact} {
+			spot := get(spots[list], key)
+			if spot.Stalls == nil {
+				*spot = HotSpot{Kernel: key.kernel, SourcePlace: key.SourcePlace, Stalls: map[string]int64{}}
+				if key.address >= 0 {
+					spot.Address, spot.code, spot.URI = &key.address, code, s.codeURI(code)
+				}
+			}
+			for id, count := range counts[at : at+width] {
+				if stall := stalls.Get(int32(id)); stall != nil && count > 0 {
+					spot.Stalls[stall.Name] += count
+					spot.Samples += count
+					if list == 0 {
+						p.Samples += count
+					}
+				}
+			}
+		}
+	}
+	for line, err := range src.SourceLines.All() {
+		if err != nil {
+			s.damage = append(s.damage, err)
+		}
+		p.Source[SourcePlace{line.File, line.Line}] = line.Text
+	}
+	delete(p.Source, SourcePlace{})
+}
+
+func maxSampled(instructions trace.Index[trace.Instruction]) int {
+	if len(instructions) == 0 {
+		return 0
+	}
+	return max(0, min(int(instructions[len(instructions)-1].ID), maxID(len(instructions))))
+}
+
+// ownPlace gives the innermost line that the user wrote, or else the kernel's own.
+func ownPlace(frames []*trace.Frame) (place SourcePlace) {
+	for i, frame := range frames {
+		if i == 0 || !isInstalled(frame.File) {
+			place = SourcePlace{frame.File, frame.Line}
+		}
+	}
+	return place
+}
+
+func (p *Profile) rank(spots map[spotKey]*HotSpot, names map[string]string) []HotSpot {
+	keys := slices.SortedFunc(maps.Keys(spots), func(a, b spotKey) int {
+		return cmp.Or(strings.Compare(a.kernel, b.kernel), strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.address, b.address), strings.Compare(a.hash, b.hash))
+	})
+	ranked := make([]*HotSpot, len(keys))
+	for i, key := range keys {
+		ranked[i] = spots[key]
+	}
+	slices.SortStableFunc(ranked, func(a, b *HotSpot) int { return cmp.Compare(b.Samples, a.Samples) })
+	rows := make([]HotSpot, len(ranked))
+	for i, spot := range ranked {
+		commonest, _ := spot.Commonest()
+		spot.Name, spot.Source, spot.Reason = names[spot.Kernel], p.Source[spot.SourcePlace], StallWords(commonest)
+		spot.Share = float64(spot.Samples) / float64(p.Samples)
+		rows[i] = *spot
+	}
+	return rows
+}

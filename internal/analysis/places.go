@@ -1,0 +1,53 @@
+package analysis
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/warpglass/warpglass/trace"
+)
+
+// places is one recorder's frames and stacks.
+type places struct {
+	frames trace.Index[trace.Frame]
+	stacks trace.Index[trace.Stack]
+}
+
+func readIndex[T trace.Entity](s *summary, table trace.Table[T]) trace.Index[T] {
+	rows, err := trace.ReadIndex(table)
+	if err != nil {
+		s.damage = append(s.damage, err)
+	}
+	return rows
+}
+
+func (s *summary) readPlaces(src *source) places {
+	return places{readIndex(s, src.Frames), readIndex(s, src.Stacks)}
+}
+
+// maxFrames is far above what a recorder writes.
+const maxFrames = 4096
+
+// of gives a stack's frames, outermost first.
+func (p places) of(id int32) (frames []*trace.Frame) {
+	for stack := p.stacks.Get(id); stack != nil && len(frames) < maxFrames; stack = p.stacks.Get(stack.Parent) {
+		if frame := p.frames.Get(stack.Frame); frame != nil {
+			frames = append(frames, frame)
+		}
+		if stack.Parent >= stack.ID {
+			break
+		}
+	}
+	slices.Reverse(frames)
+	return frames
+}
+
+// installedPlaces mark the paths of what was installed or generated, and not written by the user.
+var installedPlaces = []string{
+	"/site-packages/", "/dist-packages/", "/lib/python3", "/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/local/cuda", "/opt/rocm", "/opt/nvidia/",
+	"/include/c++/", "/include/hip/", "-linux/include/", "-linux/lib/", "-linux-gnu/", "/libstdc++", "/tmpxft_", "/torchinductor_", "/.triton/", "<frozen ", "<eval_with_key>",
+}
+
+func isInstalled(path string) bool {
+	return slices.ContainsFunc(installedPlaces, func(place string) bool { return strings.Contains(path, place) })
+}
