@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warpglass/warpglass/internal/symbol"
 	"github.com/warpglass/warpglass/trace"
 )
 
@@ -71,6 +70,9 @@ type Change struct {
 	Baseline int64  `json:"baseline_ns"`
 	Old      Timing `json:"old"`
 	New      Timing `json:"new"`
+	// The means that were compared. A range's leave out its warm-up.
+	OldMean int64 `json:"old_mean_ns"`
+	NewMean int64 `json:"new_mean_ns"`
 	// CountChanged means that it ran more or less often for equal work.
 	CountChanged bool `json:"count_changed"`
 
@@ -79,6 +81,7 @@ type Change struct {
 	Kernel    *KernelChange `json:"kernel,omitempty"`
 
 	oldKernel, newKernel *kernelTotals
+	inSteps              bool
 }
 
 // Compare reads two traces. The error is for a filter that selects nothing, and for traces with nothing to compare.
@@ -186,79 +189,33 @@ func (s *summary) rangeGroups() map[rangeName]*rangeTotals {
 	return groups
 }
 
-// matchKernels pairs kernels by symbol. Those left over are paired by less and less of their names, where that is unambiguous:
-// an anonymous namespace, a parameter, a template argument or a generated number may have changed.
-func matchKernels(sides [2]*summary, left [2][]Kernel) []Change {
-	changes := []Change{}
-	for _, key := range []func(*Kernel) string{
-		func(k *Kernel) string { return k.Symbol },
-		func(k *Kernel) string { return k.Demangled },
-		func(k *Kernel) string { return k.Demangled[:strings.LastIndex(k.Demangled, ">(")+1] },
-		func(k *Kernel) string { return symbol.Family(k.Symbol) },
-		func(k *Kernel) string { return strings.TrimRight(symbol.Family(k.Symbol), "0123456789") },
-	} {
-		groups := map[string]*[2][]Kernel{}
-		for side, kernels := range left {
-			for _, k := range kernels {
-				group := get(groups, key(&k))
-				group[side] = append(group[side], k)
-			}
-		}
-		left = [2][]Kernel{}
-		for name, group := range groups {
-			if name == "" || len(group[0]) != 1 || len(group[1]) != 1 {
-				left[0], left[1] = append(left[0], group[0]...), append(left[1], group[1]...)
-				continue
-			}
-			old, now := group[0][0].Symbol, group[1][0].Symbol
-			c := Change{Name: group[1][0].Name, Symbol: now, oldKernel: sides[0].kernels[old], newKernel: sides[1].kernels[now]}
-			if old != now {
-				c.OldSymbol = old
-			}
-			changes = append(changes, c)
-		}
+// expectedCount is how often something would have come in the old run, had that done the new one's work.
+func (d *Diff) expectedCount(old, now *repeats) float64 {
+	if now.count == 0 && d.ScaledBy != "steps" && old.count >= fewestSamples {
+		return d.Scale * float64(old.count)
 	}
-	for _, k := range left[0] {
-		changes = append(changes, Change{Name: k.Name, Symbol: k.Symbol, oldKernel: sides[0].kernels[k.Symbol], newKernel: new(kernelTotals)})
-	}
-	for _, k := range left[1] {
-		changes = append(changes, Change{Name: k.Name, Symbol: k.Symbol, oldKernel: new(kernelTotals), newKernel: sides[1].kernels[k.Symbol]})
-	}
-	return changes
-}
+	// What is in steps grows with them. What is outside may be set-up, which does not, or anything in between.
+	inside, outside := d.Scale*float64(old.inSteps), float64(old.count-old.inSteps)
+	outside = min(max(float64(now.count-now.inSteps), min(outside, d.Scale*outside)), max(outside, d.Scale*outside))
 
-// usualRatio is the median ratio of the counts of the kernels that repeat and take some of the time.
-func usualRatio(kernels []Change) (float64, bool) {
-	var total int64
-	for _, k := range kernels {
-		total += k.oldKernel.total
-	}
-	var ratios []float64
-	for _, k := range kernels {
-		old, now := k.oldKernel, k.newKernel
-		if min(old.count, now.count) > 0 && max(old.count, now.count) >= fewestSamples && old.total >= total/100 {
-			ratios = append(ratios, float64(now.count)/float64(old.count))
+	// A first step sets up too. Then both runs have the same few more than a whole number for each step.
+	if more := d.New.Steps - d.Old.Steps; d.ScaledBy == "steps" && more != 0 && old.inSteps%d.Old.Steps+now.inSteps%d.New.Steps != 0 {
+		each := (now.inSteps - old.inSteps) / more
+		if extra := old.inSteps - each*d.Old.Steps; extra > 0 && now.inSteps == each*d.New.Steps+extra && (each == 0 || extra < old.inSteps/2) {
+			inside = float64(now.inSteps)
 		}
 	}
-	if len(ratios) == 0 {
-		return 0, false
-	}
-	slices.Sort(ratios)
-	return min(max(1, ratios[(len(ratios)-1)/2]), ratios[len(ratios)/2]), true // of two, the one nearer to equal work
+	return inside + outside
 }
 
 // compare leaves out the longest warmUps of each side.
 func (d *Diff) compare(c *Change, old, now *repeats, noise noise, warmUps int64) {
-	scale := d.Scale
 	c.Old, c.New = old.timing(c.Name), now.timing(c.Name)
-	// What is in steps grows with them. What is outside may be set-up, which does not, or anything in between.
-	outside, outsideNow := float64(old.count-old.inSteps), float64(now.count-now.inSteps)
-	expected := scale*float64(old.inSteps) + min(max(outsideNow, min(outside, scale*outside)), max(outside, scale*outside))
-	if now.count == 0 && d.ScaledBy != "steps" && old.count >= fewestSamples {
-		expected = scale * float64(old.count)
-	}
+	expected := d.expectedCount(old, now)
 	warmUps = min(warmUps, old.count/5, now.count/5)
 	before, after := distributionOf(&old.durations, warmUps), distributionOf(&now.durations, warmUps)
+	c.inSteps = now.inSteps > 0
+	c.OldMean, c.NewMean = int64(before.mean), int64(after.mean)
 	baseline := expected * before.mean
 	delta := float64(now.count)*after.mean - baseline
 	c.Baseline, c.Delta = int64(math.Round(baseline)), int64(math.Round(delta))
@@ -273,7 +230,7 @@ func (d *Diff) compare(c *Change, old, now *repeats, noise noise, warmUps int64)
 	}
 	c.CountChanged = math.Abs(float64(now.count)-expected) > 0.5+gpuNoise.share*expected
 	switch moved, known := noise.judge(before, after); {
-	case math.Abs(delta) <= noise.share*baseline, known && !moved && !c.CountChanged:
+	case math.Abs(delta) <= gpuNoise.share*baseline, known && !moved && !c.CountChanged:
 		c.Verdict = Same
 	case !known && !c.CountChanged:
 		c.Verdict = Uncertain
@@ -362,24 +319,20 @@ func (d *Diff) sumGPU() {
 // Regressions lists what got slower by more than a share of its own time. Only what costs 1% of the whole counts,
 // and a kernel that was added counts through the sum of all GPU work, as it may have replaced another.
 func (d *Diff) Regressions(share float64) []Change {
-	over := func(c *Change) bool { return c.Verdict == Slower && float64(c.Delta) > share*float64(c.Baseline) }
-	longestRange := d.GPU.Baseline
+	over := func(whole int64, changes ...Change) []Change {
+		return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
+			return c.Verdict != Slower || float64(c.Delta) <= share*float64(c.Baseline) || c.Delta < whole/100
+		})
+	}
+	ranges, longest := d.Ranges, d.GPU.Baseline
 	for _, c := range d.Ranges {
 		if c.Verdict != Uncertain {
-			longestRange = max(longestRange, c.Baseline)
+			longest = max(longest, c.Baseline)
 		}
 	}
-	found := []Change{}
-	for i, list := range [][]Change{d.Kernels, d.Copies, d.Ranges, {d.GPU}} {
-		whole := d.GPU.Baseline
-		if i == 2 {
-			whole = longestRange
-		}
-		for _, c := range list {
-			if over(&c) && c.Delta >= whole/100 {
-				found = append(found, c)
-			}
-		}
+	if slices.ContainsFunc(ranges, func(c Change) bool { return c.Name == d.Step && c.Verdict == Faster }) {
+		// The host's waiting may just have moved from one part of a step to another.
+		ranges = slices.DeleteFunc(slices.Clone(ranges), func(c Change) bool { return c.inSteps })
 	}
-	return found
+	return slices.Concat(over(d.GPU.Baseline, slices.Concat(d.Kernels, d.Copies)...), over(longest, ranges...), over(0, d.GPU))
 }

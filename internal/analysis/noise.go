@@ -38,8 +38,9 @@ type noise struct {
 }
 
 var (
-	gpuNoise  = noise{share: 0.02, ns: 200, single: 0.1}
-	copyNoise = noise{share: 0.05, ns: 1000, single: 0.25}
+	gpuNoise = noise{share: 0.02, ns: 200, single: 0.1}
+	// A copy's speed depends on which of the host's memory it was given, and on who else uses the bus.
+	copyNoise = noise{share: 0.25, ns: 1000, single: 0.5}
 	hostNoise = noise{share: 0.05, ns: 2000}
 )
 

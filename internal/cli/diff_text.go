@@ -70,17 +70,17 @@ func printDiff(out io.Writer, d *analysis.Diff, dirs []string, top int) error {
 }
 
 func printChanges(w *bufio.Writer, header string, top int, changes []analysis.Change) {
-	mean := func(t analysis.Timing) string {
-		if t.Calls == 0 {
+	mean := func(ns, calls int64) string {
+		if calls == 0 {
 			return "-"
 		}
-		return output.Duration(t.Mean)
+		return output.Duration(ns)
 	}
 	printRows(w, "diff", "changes", top, changes,
 		output.Right("DELTA", func(c *analysis.Change) string { return signed(c.Delta) }),
 		output.Right("CHANGE", relative),
-		output.Right("OLD MEAN", func(c *analysis.Change) string { return mean(c.Old) }),
-		output.Right("NEW MEAN", func(c *analysis.Change) string { return mean(c.New) }),
+		output.Right("OLD MEAN", func(c *analysis.Change) string { return mean(c.OldMean, c.Old.Calls) }),
+		output.Right("NEW MEAN", func(c *analysis.Change) string { return mean(c.NewMean, c.New.Calls) }),
 		output.Right("OLD COUNT", func(c *analysis.Change) string { return output.Count(c.Old.Calls) }),
 		output.Right("NEW COUNT", func(c *analysis.Change) string { return output.Count(c.New.Calls) }),
 		output.Left(header, func(c *analysis.Change) string {
