@@ -119,9 +119,11 @@ func TestRandomBytes(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	targets := amdisa.Targets()
-	f.Add(uint8(12), []byte("\x01\x81\x01\xd1\x02\xe0\x01\x20"))
+	f.Add(uint8(200), []byte("\x01\x81\x01\xd1\x02\xe0\x01\x20"))
 	f.Fuzz(func(t *testing.T, target uint8, code []byte) {
-		checkBytes(t, decoder(t, targets[int(target)%len(targets)], 64*int(target>>7)), code)
+		if d, err := amdisa.NewDecoder(targets[int(target)%len(targets)], 32<<(target>>7)); err == nil {
+			checkBytes(t, d, code)
+		}
 	})
 }
 

@@ -67,11 +67,15 @@ func timeAMD(b race.Bench) error {
 		{"small", rocsparse, "gfx906", 256 << 10},
 		{"rocSPARSE", rocsparse, "gfx90a", 1 << 30},
 		{"rocBLAS", rocblas + "/x86_64-linux-gnu/librocblas.so.4", "gfx1100", 1 << 30},
-		{"Tensile", rocblas, "gfx90a", 1 << 30},
+		{"Tensile", rocblas, "gfx90a", 10 << 20},
+		{"large Tensile", rocblas, "gfx90a", 1 << 30},
 	} {
 		path, err := largest(b, object.input, object.processor, object.limit)
 		if err != nil {
 			return err
+		}
+		if race.Wanted("time " + object.name) {
+			fmt.Println(filepath.Base(path))
 		}
 		oneCore := func(flags ...string) race.Work {
 			return race.Command("env", append([]string{"GOMAXPROCS=1", b.Warpglass, "disasm", path}, flags...)...)
@@ -80,8 +84,12 @@ func timeAMD(b race.Bench) error {
 		if object.name == "small" {
 			target = 0
 		}
-		failures = append(failures, b.Race(name+", 1 core", target, oneCore("--no-lines"), race.Command("llvm-objdump-22", "-d", path)))
-		if object.name != "Tensile" { // it has no lines
+		peer := race.Command("llvm-objdump-22", "-d", path)
+		if object.name == "large Tensile" { // each run would take half a minute
+			peer, target = nil, 0
+		}
+		failures = append(failures, b.Race(name+", 1 core", target, oneCore("--no-lines"), peer))
+		if object.input != rocblas { // Tensile has no lines
 			failures = append(failures, b.Race(name+", lines, 1 core", target, oneCore(), race.Command("llvm-objdump-22", "-d", "-l", path)))
 		}
 		failures = append(failures,
