@@ -19,7 +19,7 @@ type shape struct {
 	perStep    int   // kernels
 	graphs     bool
 	opRanges   bool // a range around each launch
-	numbered   bool // each with its own name
+	numbered   bool // each of those, or else each step, with its own name
 }
 
 var shapes = []shape{
@@ -31,6 +31,7 @@ var shapes = []shape{
 	{name: "tiny-steps", processes: 1, streams: 1, kernelTime: 8000, perStep: 2},
 	{name: "op-ranges", processes: 1, streams: 1, kernelTime: 3000, perStep: 400, opRanges: true},
 	{name: "numbered-steps", processes: 1, streams: 1, kernelTime: 3000, perStep: 40, numbered: true},
+	{name: "numbered-ops", processes: 1, streams: 1, kernelTime: 3000, perStep: 400, opRanges: true, numbered: true},
 }
 
 const (
@@ -92,7 +93,7 @@ func (s shape) generate(dir string, events int64, seed uint64) error {
 		g.scope(step, fmt.Sprint("op_", string(rune('A'+id))))
 	}
 	for n := 0; g.events < events; n++ {
-		if s.numbered {
+		if s.numbered && !s.opRanges {
 			step = g.scope(mainScope, fmt.Sprint("step ", n))
 		}
 		// Ranks' rows are mixed, as a recorder drains their rings in turn.
@@ -139,7 +140,9 @@ func (r *rank) step(step int32, slower bool) {
 			Process: r.id, Device: r.id, Stream: 7 + stream, API: launch, Scope: step, Function: function,
 			GridX: 256 * function, GridY: 1, GridZ: 1, BlockX: 128, BlockY: 1, BlockZ: 1,
 		}
-		if r.opRanges {
+		if r.opRanges && r.numbered {
+			k.Scope = r.scope(step, fmt.Sprint("aten::add, op_id = ", r.events))
+		} else if r.opRanges {
 			k.Scope += function
 		}
 		if r.streams > 1 && i%10 == 0 {

@@ -34,6 +34,7 @@ const (
 	longSetUp    = 50_000_000
 
 	fewestSpills = 8
+	largeStack   = 128 // more than printf and the slow paths of sin and cos take
 	lowOccupancy = 0.25
 	// A kernel with this many registers and this much shared memory works on tiles, and is meant to run few warps.
 	tiledRegisters, tiledShared = 96, 16 << 10
@@ -43,6 +44,9 @@ const (
 
 // tuned matches the kernels of libraries that trade occupancy and a few spills for speed on purpose.
 var tuned = regexp.MustCompile(`(?i)[nr]ccl|cublas|cudnn|cutlass|nvjet|xmma|fmha|flash|^Cijk_|miopen|^triton_tem|^(volta|turing|ampere|hopper)_`)
+
+// atLimit says whether a count of registers could be a limit that the compiler had to meet.
+func atLimit(registers int) bool { return registers >= 24 && registers%8 == 0 || registers == 255 }
 
 func matters(atStake, steady int64) bool { return atStake >= max(leastAtStake, steady/worthwhile) }
 
@@ -230,9 +234,13 @@ func (s *summary) kernelFindings(kernels []Kernel, steady, busy int64) (findings
 		fit, known := b.occupancy(v.Shape)
 		tiled := b.Registers >= tiledRegisters && b.Shared+int(v.DynamicShared) >= tiledShared
 		switch blocks := volume(v.Grid); {
-		case b.Spills >= fewestSpills:
+		case b.Spills >= fewestSpills || b.Spills == 0 && b.Stack >= largeStack && atLimit(b.Registers):
 			f.Kind, f.Summary = "spills", k.Name+" spills registers to memory"
 			f.Evidence = []string{fmt.Sprintf("The compiler reports %d spills, to a stack of %s for each thread.", b.Spills, output.Bytes(b.Stack)), launched}
+			if b.Spills == 0 {
+				f.Summary = k.Name + " spills registers, or keeps an array in memory"
+				f.Evidence[0] = fmt.Sprintf("Each thread has a stack of %s. Not every compiler says whether that holds spills.", output.Bytes(b.Stack))
+			}
 			f.Advice = "Allow it more registers (its launch bounds, or -maxrregcount), or keep fewer values alive. 'warpglass disasm --source' shows the lines that spill."
 		case blocks > 0 && 4*blocks <= int64(b.device.Units) && k.Mean >= longKernel && !sideBySide:
 			f.Kind, f.Summary = "low_occupancy", k.Name+" leaves most of the GPU unused"

@@ -75,6 +75,7 @@ func (d *deviceTotals) blameFor(g *gap) blame {
 		return blame{cause: dispatch, in: g.scope.totals}
 	}
 
+	// The host had not: it was in calls that kept it, or it had lost its lead, or it was just late.
 	th, idle := p.thread(launch.where), &d.idle
 	parts := idle.parts[:0]
 	if idle.carried != nil {

@@ -155,14 +155,20 @@ func TestFindings(t *testing.T) {
 		want string
 		step func(p *program)
 	}{
-		"busy":            {"", func(p *program) { p.kernel("k", ms, "") }},
-		"harmless wait":   {"", func(p *program) { p.kernel("k", 10*ms, ""); p.wait(); p.now += 100 * us }},
-		"hidden loader":   {"", func(p *program) { p.now += 9 * ms; p.kernel("k", 10*ms, "") }},
-		"slow loader":     {"slow_host load", func(p *program) { p.in("load", func() { p.now += 9 * ms }); p.kernel("k", ms, "") }},
-		"wait":            {"synchronization step", func(p *program) { p.kernel("k", 2*ms, ""); p.wait(); p.now += ms }},
-		"allocation":      {"allocation step", func(p *program) { p.call("malloc", trace.AllocateCall, ms); p.kernel("k", 100*us, "") }},
-		"small blocks":    {"", func(p *program) { p.block = 32; p.kernel("k", ms, "") }},
-		"wait, then slow": {"slow_host step", func(p *program) { p.kernel("k", 100*us, ""); p.wait(); p.now += 20 * ms }},
+		"busy":          {"", func(p *program) { p.kernel("k", ms, "") }},
+		"harmless wait": {"", func(p *program) { p.kernel("k", 10*ms, ""); p.wait(); p.now += 100 * us }},
+		"hidden loader": {"", func(p *program) { p.now += 9 * ms; p.kernel("k", 10*ms, "") }},
+		"slow loader":   {"slow_host load", func(p *program) { p.in("load", func() { p.now += 9 * ms }); p.kernel("k", ms, "") }},
+		"wait":          {"synchronization step", func(p *program) { p.kernel("k", 2*ms, ""); p.wait(); p.now += ms }},
+		"allocation":    {"allocation step", func(p *program) { p.call("malloc", trace.AllocateCall, ms); p.kernel("k", 100*us, "") }},
+		"unmarked spills": {"spills ", func(p *program) {
+			p.id("k", func(id int32) { p.Functions.Append(trace.Function{ID: id, Symbol: "k", Registers: 64, Stack: 400}) })
+			p.kernel("k", ms, "")
+		}},
+		"small grid":           {"low_occupancy ", func(p *program) { p.grid = 4; p.kernel("k", ms, "") }},
+		"small grid of NCCL's": {"", func(p *program) { p.grid = 4; p.kernel("ncclDevKernel_AllReduce", ms, "") }},
+		"small blocks":         {"", func(p *program) { p.block = 32; p.kernel("k", ms, "") }},
+		"wait, then slow":      {"slow_host step", func(p *program) { p.kernel("k", 100*us, ""); p.wait(); p.now += 20 * ms }},
 		"launches": {"launch_bound step", func(p *program) {
 			for range 100 {
 				p.kernel("k", us, "")

@@ -20,14 +20,14 @@ type program struct {
 	thread      int32
 	stream      int32
 	scope       int32
-	block       int32
+	grid, block int32
 	ids         map[string]int32
 	gaps        map[string]*tally
 	status      trace.Status
 }
 
 func newProgram(t *testing.T) *program {
-	p := &program{t: t, dir: t.TempDir(), thread: 1, stream: 7, block: 256, ids: map[string]int32{}, gaps: map[string]*tally{}}
+	p := &program{t: t, dir: t.TempDir(), thread: 1, stream: 7, grid: 4096, block: 256, ids: map[string]int32{}, gaps: map[string]*tally{}}
 	var err error
 	if p.Writer, err = trace.Create(p.dir, trace.Origin{}); err != nil {
 		t.Fatal(err)
@@ -89,7 +89,7 @@ func (p *program) kernelFrom(symbol string, notBefore, duration int64, why strin
 	api := p.call("launch", trace.LaunchCall, 4*us)
 	p.Kernels.Append(trace.Kernel{
 		Start: p.occupy(why, max(notBefore, p.now+2*us), duration), Duration: duration, Correlation: p.correlation, Process: 1, Device: 1, Stream: p.stream,
-		API: api, Scope: p.scope, Function: function, GridX: 4096, GridY: 1, GridZ: 1, BlockX: p.block, BlockY: 1, BlockZ: 1,
+		API: api, Scope: p.scope, Function: function, GridX: p.grid, GridY: 1, GridZ: 1, BlockX: p.block, BlockY: 1, BlockZ: 1,
 	})
 }
 

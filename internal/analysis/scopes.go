@@ -1,8 +1,11 @@
 package analysis
 
 import (
+	"runtime"
+	"slices"
 	"strings"
 
+	"github.com/warpglass/warpglass/internal/parallel"
 	"github.com/warpglass/warpglass/trace"
 )
 
@@ -34,6 +37,8 @@ type rangeTotals struct {
 	isMain             bool
 	marks              int64
 	launched           Launched
+	wanted             bool // by the filter
+	latestUse          int32
 	credited           *scopeUse // last
 }
 
@@ -52,35 +57,90 @@ type scopeUse struct {
 	isStep, inStep bool
 }
 
-// resolveScopes streams the table, so that each scope costs one pointer.
+// scopeTable costs four bytes for each scope, as a trace can have as many as it has ranges.
+type scopeTable struct {
+	places byID[int32]
+	uses   *[]*scopeUse
+}
+
+func (t *scopeTable) at(id int32) **scopeUse { return &(*t.uses)[*t.places.at(id)] }
+
+// namedScope is a scope whose name has been looked up. If it has no row yet, name is kept.
+type namedScope struct {
+	id, parent int32
+	totals     *rangeTotals
+	name       *rangeName
+}
+
+// resolveScopes streams the table. A few segments at a time are read side by side, and then linked in order.
 func (s *summary) resolveScopes(src *source) {
-	src.scopes = byID[*scopeUse]{{scopeKey: scopeKey{selected: s.filter.Range == ""}}}
+	src.scopes = scopeTable{make(byID[int32], 1, 1+min(src.Scopes.Len(), 1<<26)), &s.uses}
 	limit := maxID(int(src.Scopes.Len()))
-	for scope, err := range src.Scopes.All() {
-		if err != nil {
-			s.damage = append(s.damage, err)
-		} else if id := int(scope.ID); id >= len(src.scopes) && id <= limit {
-			src.scopes = src.scopes.with(id, s.resolveScope(scope, *src.scopes.at(scope.Parent)))
+	var lists [3][]namedScope
+	for segments := range slices.Chunk(src.Scopes.Segments, min(len(lists), runtime.GOMAXPROCS(0))) {
+		var errs [len(lists)]error
+		parallel.For(len(segments), func(i int) { lists[i], errs[i] = s.nameScopes(segments[i], lists[i][:0]) })
+		for i := range segments {
+			if errs[i] != nil {
+				s.damage = append(s.damage, errs[i])
+			}
+			for _, scope := range lists[i] {
+				if id := int(scope.id); id >= len(src.scopes.places) && id <= limit {
+					src.scopes.places = src.scopes.places.with(id, s.link(scope, *src.scopes.at(scope.parent)))
+				}
+			}
 		}
 	}
 }
 
-func (s *summary) resolveScope(scope trace.Scope, parent *scopeUse) *scopeUse {
-	name := rangeName{scope.Name, scope.Domain}
-	if s.ranges[name] == nil && len(s.ranges) >= exactNames && !s.wantsRange(name) {
-		name.name = withoutNumbers(name.name)
-		if s.ranges[name] == nil && len(s.ranges) >= 2*exactNames {
-			name = rangeName{name: otherNames}
+// nameScopes changes nothing in the summary.
+func (s *summary) nameScopes(segment trace.Segment[trace.Scope], list []namedScope) ([]namedScope, error) {
+	for batch, err := range segment.Batches() {
+		if err != nil {
+			return list, err
+		}
+		for _, scope := range batch {
+			named := namedScope{id: scope.ID, parent: scope.Parent}
+			var name rangeName
+			if name, named.totals = s.rowFor(rangeName{scope.Name, scope.Domain}); named.totals == nil {
+				named.name = new(name)
+			}
+			list = append(list, named)
 		}
 	}
-	wanted := s.wantsRange(name)
-	s.foundRange = s.foundRange || wanted
-	key := scopeKey{get(s.ranges, name), parent, wanted || parent.selected}
-	use := get(s.scopes, key)
-	if use.totals == nil {
-		use.scopeKey, s.scopeOrder = key, append(s.scopeOrder, use)
+	return list, nil
+}
+
+// rowFor gives the name of the row that a range goes to, and that row if it exists yet.
+func (s *summary) rowFor(name rangeName) (rangeName, *rangeTotals) {
+	totals := s.ranges[name]
+	if totals == nil && len(s.ranges) >= exactNames && !s.wantsRange(name) {
+		name.name = withoutNumbers(name.name)
+		if totals = s.ranges[name]; totals == nil && len(s.ranges) >= 2*exactNames {
+			name = rangeName{name: otherNames}
+			totals = s.ranges[name]
+		}
 	}
-	return use
+	return name, totals
+}
+
+// link gives a scope's place among the uses.
+func (s *summary) link(scope namedScope, parent *scopeUse) int32 {
+	totals := scope.totals
+	if totals == nil {
+		name, _ := s.rowFor(*scope.name)
+		totals = get(s.ranges, name)
+		totals.wanted = s.wantsRange(name)
+		s.foundRange = s.foundRange || totals.wanted
+	}
+	key := scopeKey{totals, parent, totals.wanted || parent.selected}
+	if totals.latestUse == 0 || s.uses[totals.latestUse].scopeKey != key {
+		if totals.latestUse = s.scopes[key]; totals.latestUse == 0 {
+			totals.latestUse = int32(len(s.uses))
+			s.scopes[key], s.uses = totals.latestUse, append(s.uses, &scopeUse{scopeKey: key})
+		}
+	}
+	return totals.latestUse
 }
 
 func (s *summary) wantsRange(r rangeName) bool {
@@ -105,7 +165,7 @@ func withoutNumbers(name string) string {
 
 // creditRanges counts work for every range around its launch, and once for a name that is nested in itself.
 func (s *summary) creditRanges() {
-	for _, inner := range s.scopeOrder {
+	for _, inner := range s.uses[1:] {
 		if inner.launched == (Launched{}) {
 			continue
 		}

@@ -22,7 +22,7 @@ type source struct {
 	functions byID[functionUse]
 	apis      byID[*callTotals]
 	roles     byID[callRole]
-	scopes    byID[*scopeUse]
+	scopes    scopeTable
 	started   byID[bool] // the functions that the timeline has seen run
 
 	streamsWait bool // some call makes a stream wait for an event

@@ -168,11 +168,11 @@ func (s *summary) chooseSteps() error {
 // useSteps says whether the trace has a range of this name. No name means no steps.
 func (s *summary) useSteps(name rangeName) bool {
 	none := name == rangeName{}
-	if !none && !slices.ContainsFunc(s.scopeOrder, func(scope *scopeUse) bool { return scope.totals.group == name }) {
+	if !none && !slices.ContainsFunc(s.uses[1:], func(scope *scopeUse) bool { return scope.totals.group == name }) {
 		return false
 	}
 	s.steps.name = name
-	for _, scope := range s.scopeOrder {
+	for _, scope := range s.uses[1:] {
 		scope.isStep = !none && scope.totals.group == name && !scope.parent.inStep
 		scope.inStep = scope.isStep || scope.parent.inStep
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -28,11 +29,11 @@ type summary struct {
 	copies  map[copyName]*copyTotals
 	calls   map[string]*callTotals
 	ranges  map[rangeName]*rangeTotals
-	scopes  map[scopeKey]*scopeUse
+	scopes  map[scopeKey]int32 // places in uses
 	memory  map[trace.MemoryKind]*Memory
 
-	scopeOrder []*scopeUse // parents first
-	steps      stepTotals
+	uses  []*scopeUse // parents first, after the one that stands for no scope
+	steps stepTotals
 
 	parsedHash string
 	parsed     *code.Object
@@ -43,6 +44,8 @@ type summary struct {
 
 // Summarize reads a trace once. Damage is reported as a problem; the error is for a filter that selects nothing.
 func Summarize(t *trace.Trace, filter Filter) (*Report, error) {
+	// Most of the heap is buffers with no pointers, so collecting early is cheap, and keeps a recorder within its memory.
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	s, err := newSummary(t, filter)
 	if err != nil {
 		return nil, err
@@ -64,7 +67,7 @@ func newSummary(t *trace.Trace, filter Filter) (*summary, error) {
 		whole: filter.From == 0 && filter.To == 0, filtered: filter.Narrows(),
 		devices: map[string]*deviceTotals{}, kernels: map[string]*kernelTotals{}, copies: map[copyName]*copyTotals{},
 		calls: map[string]*callTotals{}, ranges: map[rangeName]*rangeTotals{}, memory: map[trace.MemoryKind]*Memory{},
-		scopes: map[scopeKey]*scopeUse{},
+		scopes: map[scopeKey]int32{}, uses: []*scopeUse{{scopeKey: scopeKey{selected: filter.Range == ""}}},
 	}
 	for _, recorder := range t.Recorders {
 		s.addSource(recorder)
