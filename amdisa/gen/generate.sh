@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rewrites amdisa/tables_gen.go from an LLVM 22 source tree (the folder that holds llvm/).
-# It needs llvm-tblgen-22, about a minute and 2 GiB of memory.
+# It needs llvm-tblgen-22, a quarter of a minute and 1.5 GB of memory.
 set -euo pipefail
 llvm=$(realpath "${1:?usage: generate.sh LLVM_PROJECT}")/llvm
 cd "$(dirname "$0")/.."

@@ -26,7 +26,7 @@ func readRecords(input io.Reader) (records, error) {
 	all := records{}
 	var current *record
 	lines := bufio.NewScanner(input)
-	lines.Buffer(nil, 1<<26)
+	lines.Buffer(nil, 1<<30) // one list of the whole instruction set is over 64 MB
 	for lines.Scan() {
 		switch line := lines.Text(); {
 		case strings.HasPrefix(line, "class InstSI<"):
