@@ -268,4 +268,10 @@ func TestDisasmTrace(t *testing.T) {
 		}
 		expectText(t, stderr, `opened only through --source-map`)
 	}
+
+	saved := "run.trace/code/" + hash + ".zst"
+	os.Remove(saved)
+	os.Symlink("../../plain.co", saved)
+	_, stderr = inspect(t, 1, "disasm", "--at", fmt.Sprintf("%#x", delta+want.Address), "run.trace")
+	expectText(t, stderr, `not a plain file`)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/warpglass/warpglass/gpubin"
 	"github.com/warpglass/warpglass/trace"
 )
 
@@ -67,7 +68,7 @@ func loadsAt(input string, address uint64) (places []Place, err error) {
 			if load.LoadSize <= 0 || address-uint64(load.LoadBase) >= uint64(load.LoadSize) {
 				continue
 			}
-			path, err := t.CodePath(load)
+			path, err := savedCopy(t, load)
 			if err != nil {
 				return nil, err
 			}
@@ -84,4 +85,18 @@ func loadsAt(input string, address uint64) (places []Place, err error) {
 		}
 	}
 	return places, nil
+}
+
+// savedCopy gives a load's file, if a scan of the trace would read it. That follows no link.
+func savedCopy(t *trace.Trace, load *trace.CodeObject) (string, error) {
+	path, err := t.CodePath(load)
+	if err != nil {
+		return "", err
+	}
+	for file := range gpubin.Files(t.Dir) {
+		if file == path {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s: the saved code is missing, or is not a plain file", path)
 }
