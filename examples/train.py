@@ -22,16 +22,19 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-3)
         self.tokens = torch.randint(VOCABULARY, (8, 64), device="cuda")
 
+    def update(self) -> torch.Tensor:
+        with nvtx.range("forward"):
+            loss = nn.functional.cross_entropy(self.model(self.tokens).flatten(0, 1), self.tokens.flatten())
+        with nvtx.range("backward"):
+            loss.backward()
+        with nvtx.range("optimizer"):
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+        return loss
+
     def step(self) -> torch.Tensor:
         with nvtx.range("step"):
-            with nvtx.range("forward"):
-                loss = nn.functional.cross_entropy(self.model(self.tokens).flatten(0, 1), self.tokens.flatten())
-            with nvtx.range("backward"):
-                loss.backward()
-            with nvtx.range("optimizer"):
-                self.optimizer.step()
-                self.optimizer.zero_grad()
-        return loss
+            return self.update()
 
 
 def main(steps: int) -> None:

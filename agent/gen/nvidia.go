@@ -25,6 +25,8 @@ var cuptiStructs = []struct {
 	{"CUpti_StateData", "", "", "", "notification.result"},
 	{"CUpti_GetCubinCrcParams", "", "", "", ""},
 	{"CUpti_PCSamplingEnableParams", "", "", "", ""},
+	{"CUpti_PCSamplingStartParams", "", "", "", ""},
+	{"CUpti_PCSamplingStopParams", "", "", "", ""},
 	{"CUpti_PCSamplingDisableParams", "", "", "", ""},
 	{"CUpti_PCSamplingGetNumStallReasonsParams", "", "", "", ""},
 	{"CUpti_PCSamplingGetStallReasonsParams", "", "", "", ""},

@@ -44,6 +44,8 @@ struct wg_driver_call {
 #define WG_CUPTI_SAMPLING_FUNCTIONS(F)                                                \
     F(GetCubinCrc, struct CUpti_GetCubinCrcParams *)                                  \
     F(PCSamplingEnable, struct CUpti_PCSamplingEnableParams *)                        \
+    F(PCSamplingStart, struct CUpti_PCSamplingStartParams *)                          \
+    F(PCSamplingStop, struct CUpti_PCSamplingStopParams *)                            \
     F(PCSamplingDisable, struct CUpti_PCSamplingDisableParams *)                      \
     F(PCSamplingGetNumStallReasons, struct CUpti_PCSamplingGetNumStallReasonsParams *) \
     F(PCSamplingGetStallReasons, struct CUpti_PCSamplingGetStallReasonsParams *)      \
@@ -81,7 +83,8 @@ void wg_send_cuda_name(const char *name);
 
 // cuda_sampling.c: where the GPU's warps are, and why they wait.
 
-void wg_start_sampling(void *context);
+void wg_start_sampling(void *context, const uint8_t device[16]);
+void wg_sampling_forked(void);
 // A NULL context means all.
 void wg_stop_sampling(void *context);
 void wg_collect_samples(void);

@@ -121,6 +121,16 @@ static void describe_devices(void) {
     wg_thread.in_agent = false;
 }
 
+static void start_sampling(void *context) {
+    uint32_t ordinal = 0;
+    uint8_t uuid[16] = {0};
+    wg_thread.in_agent = true;
+    wg_cupti.GetDeviceId(context, &ordinal);
+    (void)CALL(cuDeviceGetUuid_v2, uuid, ordinal);
+    wg_start_sampling(context, uuid);
+    wg_thread.in_agent = false;
+}
+
 static void describe_node(void *node, void *original) {
     struct wg_link link = {0};
     if (wg_cupti.GetGraphNodeId(node, &link.from) == CUPTI_SUCCESS &&
@@ -135,7 +145,8 @@ static void on_resource(uint32_t id, const struct CUpti_ResourceData *resource) 
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
         describe_devices();
         WG_ADD(stream_generation, 1);
-        wg_start_sampling(resource->context);
+        if (wg_session.sample)
+            start_sampling(resource->context);
         break;
     case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
         wg_stop_sampling(resource->context);

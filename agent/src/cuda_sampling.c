@@ -3,7 +3,11 @@
 #include "cuda.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 enum {
     PERIOD = 15, // 2^15 cycles between two samples of one multiprocessor
@@ -11,6 +15,7 @@ enum {
     BATCH = 4096, // instructions
     MAX_REASONS = 128,
     REASON_NAME_SIZE = 128,
+    OLDEST_CUPTI = 22, // CUDA 12.4. Earlier ones crash on later drivers.
 };
 
 #define TRY(name, parameters) \
@@ -25,8 +30,10 @@ struct batch {
 
 static struct sampler {
     void *context;
+    int reservation;
     struct batch *batch; // CUPTI also leaves the last samples here when it stops
     struct sampler *next;
+    int result; // after a failure, CUPTI is not asked again
 } *samplers;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
@@ -58,12 +65,15 @@ static size_t choose_reasons(void *context, uint32_t chosen[MAX_REASONS]) {
     return kept;
 }
 
+// Starts sampling that is enabled, or else disables it again.
 static struct batch *configure(void *context) {
     uint32_t reasons[MAX_REASONS];
     size_t count = choose_reasons(context, reasons);
     struct batch *batch = count ? calloc(1, sizeof *batch + count * sizeof *batch->counts) : NULL;
-    if (!batch)
+    if (!batch) {
+        wg_cupti.PCSamplingDisable(PARAMETERS(PCSamplingDisable, .ctx = context));
         return NULL;
+    }
     batch->data = (struct CUpti_PCSamplingData){.size = sizeof batch->data, .collectNumPcs = BATCH, .pPcData = batch->instructions};
     for (size_t i = 0; i < BATCH; i++)
         batch->instructions[i] = (struct CUpti_PCSamplingPCData){.size = sizeof *batch->instructions, .stallReason = (uint64_t *)batch->counts + i * count};
@@ -73,30 +83,60 @@ static struct batch *configure(void *context) {
         {CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE, .data = {HARDWARE_BUFFER}},
         {CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON, .data = {count, (uintptr_t)reasons}},
         {CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER, .data = {(uintptr_t)&batch->data}},
+        // Left to start by itself, CUPTI deadlocks if another process is sampling the GPU. Asked to, it says so.
+        {CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL, .data = {1}},
     };
     if (TRY(PCSamplingSetConfigurationAttribute,
-            PARAMETERS(PCSamplingConfigurationInfo, .ctx = context, .numAttributes = WG_COUNT(settings), .pPCSamplingConfigurationInfo = settings)))
+            PARAMETERS(PCSamplingConfigurationInfo, .ctx = context, .numAttributes = WG_COUNT(settings), .pPCSamplingConfigurationInfo = settings)) &&
+        TRY(PCSamplingStart, PARAMETERS(PCSamplingStart, .ctx = context)))
         return batch;
+    wg_cupti.PCSamplingDisable(PARAMETERS(PCSamplingDisable, .ctx = context));
     free(batch);
     return NULL;
 }
 
-void wg_start_sampling(void *context) {
-    if (!take_lock())
+// CUPTI stops tracing altogether in a process that finds the GPU's sampler taken, so our processes
+// agree beforehand. A socket's name is a lock that needs no file and ends with its holder.
+static int reserve(const uint8_t device[16]) {
+    uint64_t uuid[2];
+    memcpy(uuid, device, sizeof uuid);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "warpglass-sampling-%016lx%016lx", uuid[0], uuid[1]);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        return fd;
+    close(fd);
+    wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_SAMPLED_ALREADY, NULL, 0);
+    return -1;
+}
+
+static void discard(struct sampler *sampler) {
+    close(sampler->reservation);
+    free(sampler->batch);
+    free(sampler);
+}
+
+void wg_start_sampling(void *context, const uint8_t device[16]) {
+    uint32_t version = 0;
+    wg_cupti.GetVersion(&version);
+    if (version < OLDEST_CUPTI) {
+        wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_OLD_CUPTI, NULL, 0);
         return;
-    wg_thread.in_agent = true;
-    struct sampler *sampler = calloc(1, sizeof *sampler);
-    if (sampler && TRY(PCSamplingEnable, PARAMETERS(PCSamplingEnable, .ctx = context))) {
-        *sampler = (struct sampler){context, configure(context), samplers};
-        if (sampler->batch)
-            samplers = sampler;
-        else
-            wg_cupti.PCSamplingDisable(PARAMETERS(PCSamplingDisable, .ctx = context));
     }
-    if (samplers != sampler)
-        free(sampler);
-    wg_thread.in_agent = false;
+    struct sampler *sampler = calloc(1, sizeof *sampler);
+    if (!sampler || !take_lock())
+        return free(sampler);
+    *sampler = (struct sampler){context, reserve(device), .next = samplers};
+    if (sampler->reservation >= 0 && TRY(PCSamplingEnable, PARAMETERS(PCSamplingEnable, .ctx = context)) && (sampler->batch = configure(context)))
+        samplers = sampler;
+    else
+        discard(sampler);
     pthread_mutex_unlock(&lock);
+}
+
+void wg_sampling_forked(void) {
+    for (; samplers; samplers = samplers->next)
+        close(samplers->reservation);
 }
 
 void wg_identify_sampled_code(const struct CUpti_ModuleResourceData *module) {
@@ -105,7 +145,7 @@ void wg_identify_sampled_code(const struct CUpti_ModuleResourceData *module) {
         wg_write(WG_RECORD_CUDA_CHECKSUM, &(struct wg_link){.from = checksum->cubinCrc, .to = module->moduleId}, sizeof(struct wg_link), NULL, 0);
 }
 
-static void send(struct batch *batch) {
+static void send_batch(struct batch *batch) {
     for (struct CUpti_PCSamplingPCData *at = batch->instructions; at < batch->instructions + batch->data.totalNumPcs; at++) {
         struct wg_cuda_samples samples = {.checksum = at->cubinCrc, .name = (uintptr_t)at->functionName, .offset = at->pcOffset};
         wg_send_cuda_name(at->functionName);
@@ -118,11 +158,11 @@ static void send(struct batch *batch) {
 
 static void collect(struct sampler *sampler) {
     struct CUpti_PCSamplingData *data = &sampler->batch->data;
-    int result;
-    do {
-        result = wg_cupti.PCSamplingGetData(PARAMETERS(PCSamplingGetData, .ctx = sampler->context, .pcSamplingData = data));
-        send(sampler->batch);
-    } while (result == CUPTI_SUCCESS && data->remainingNumPcs);
+    for (bool more = true; more && sampler->result == CUPTI_SUCCESS; more = data->remainingNumPcs) {
+        sampler->result = wg_cupti.PCSamplingGetData(PARAMETERS(PCSamplingGetData, .ctx = sampler->context, .pcSamplingData = data));
+        wg_cupti_check(WG_PROBLEM_NO_SAMPLES, "cuptiPCSamplingGetData", sampler->result);
+        send_batch(sampler->batch);
+    }
 }
 
 void wg_collect_samples(void) {
@@ -143,12 +183,14 @@ void wg_stop_sampling(void *context) {
         }
         *link = sampler->next;
         collect(sampler);
+        wg_cupti.PCSamplingStop(PARAMETERS(PCSamplingStop, .ctx = sampler->context));
+        send_batch(sampler->batch);
+        collect(sampler);
         wg_cupti.PCSamplingDisable(PARAMETERS(PCSamplingDisable, .ctx = sampler->context));
         if (sampler->batch->data.remainingNumPcs)
             wg_write_event(WG_RECORD_PROBLEM, WG_PROBLEM_LOST_SAMPLES, NULL, 0);
-        send(sampler->batch);
-        free(sampler->batch);
-        free(sampler);
+        send_batch(sampler->batch);
+        discard(sampler);
     }
     pthread_mutex_unlock(&lock);
 }

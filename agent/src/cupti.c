@@ -149,6 +149,7 @@ WG_EXPORT int InitializeInjection(void) {
 
 // CUDA does not survive a fork, so a child of a traced process has nothing to trace.
 void wg_cuda_forked(void) {
+    wg_sampling_forked();
     held = false;
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }

@@ -29,6 +29,7 @@ enum {
     CUPTI_ERROR_NOT_SUPPORTED = 27,
     CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS = 1,
     CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE = 5,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL = 6,
     CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE = 4,
     CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER = 8,
     CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD = 1,
@@ -109,6 +110,18 @@ struct CUpti_GetCubinCrcParams {
 };
 
 struct CUpti_PCSamplingEnableParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+};
+
+struct CUpti_PCSamplingStartParams {
+    uint64_t size;
+    void *pPriv;
+    void *ctx;
+};
+
+struct CUpti_PCSamplingStopParams {
     uint64_t size;
     void *pPriv;
     void *ctx;

@@ -35,7 +35,7 @@ var (
 	binary     = flag.String("warpglass", "./warpglass", "the binary to measure")
 	only       = flag.String("only", "host,amd,launch,busy,train,sample,stacks", "the groups to run")
 	repeats    = flag.Int("repeats", 3, "how often each GPU group starts its processes anew")
-	ncuKernels = flag.Int("ncu-kernels", 1000, "how many kernels Nsight Compute profiles; it takes minutes over all")
+	ncuKernels = flag.Int("ncu-kernels", 10, "how many of the 1,000 kernels Nsight Compute profiles; each takes seconds")
 	rig        *testgpu.Rig
 )
 

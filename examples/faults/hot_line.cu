@@ -15,7 +15,7 @@ __global__ void synthesize(float *wave) {
 #endif
         sum += harmonic;
     }
-    wave[i] = relax(sum, 800);
+    wave[i] = relax(sum, 1600);
 }
 
 int main(int argc, char **argv) {

@@ -95,7 +95,7 @@ func Hot(t *trace.Trace, filter Filter) (*Profile, error) {
 	case p.Samples == 0 && filter.Kernels != nil:
 		return nil, fmt.Errorf("no sampled kernel matches %q", filter.Kernels)
 	case p.Samples == 0:
-		return nil, errors.New("the trace has no samples, because no kernel ran for long enough")
+		return nil, errors.New("the trace has no samples: no kernel ran for long enough, or the program's CUPTI is too old for the driver")
 	}
 
 	var symbols []string

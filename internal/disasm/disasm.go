@@ -48,6 +48,7 @@ type Job struct {
 	w               io.Writer
 	nvdisasm        func() string
 	sources, traced listing.Sources
+	sampled         sync.Map // a trace's folder to a function that gives its samples
 	selected        atomic.Int64
 	errors, notes   messages
 }
@@ -158,6 +159,9 @@ func (j *Job) printer(image *gpubin.Image) *listing.Printer {
 	}}
 	if image.Compression == gpubin.Uncompressed {
 		p.FileOffset = uint64(image.Offset)
+	}
+	if savedCode().MatchString(image.URI) {
+		p.Samples = j.samplesOf(image.URI)
 	}
 	if j.options.Source {
 		if p.Sources = &j.sources; savedCode().MatchString(image.URI) || savedCode().MatchString(image.Container.Binary.Name) {

@@ -46,7 +46,7 @@ func TestPlantedFaultComesFirst(t *testing.T) {
 func TestRepairedProgramsGetNoFinding(t *testing.T) {
 	t.Parallel()
 	dirs, _ := filepath.Glob(planted("*-repaired*"))
-	equal(t, "traces", len(dirs), 7)
+	equal(t, "traces", len(dirs), 8)
 	for _, dir := range dirs {
 		report := reportOn(t, dir)
 		equal(t, dir, fmt.Sprint(report.Findings, report.Unfinished, report.Complete), "[] [] true")

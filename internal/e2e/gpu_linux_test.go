@@ -140,7 +140,7 @@ func TestGPUFrameworks(t *testing.T) {
 				}
 			}
 			checkClaims(t, report, r.stdout)
-			t.Log(r.stdout, r.stderr)
+			t.Log(r.stdout)
 		})
 	}
 }

@@ -56,5 +56,5 @@ func TestRefusedSamplingKeepsTheTimeline(t *testing.T) {
 	c := capture(t, "mixed-cupti13")
 	r := c.record(t, "--sample --stacks", "init", "run").exits(0)
 	checkMixed(t, r, c.printed, inReplay)
-	contains(t, command(t, binary, "hot", r.dir).exits(1).stderr, "Samples are missing, because cupti")
+	contains(t, command(t, binary, "hot", r.dir).exits(1).stderr, "Samples are missing, because of an error in cupti")
 }

@@ -30,6 +30,7 @@ type Row struct {
 	Block        int32   `json:"block"`
 	LoopDepth    int32   `json:"loop_depth"`
 	BranchTarget *uint64 `json:"branch_target,omitempty"`
+	Sampled
 	Frame
 	InlinedAt []Frame `json:"inlined_at,omitempty"` // innermost first
 }
@@ -60,6 +61,7 @@ func (p *Printer) Rows(l *Listing, first, end int) []Row {
 			Kernel: l.Name, Target: target, URI: p.URI, Address: l.Start + uint64(in.At), Offset: p.FileOffset + l.Offset + uint64(in.At),
 			Size: in.Size, Text: string(l.Text(i)), Class: in.Class.String(), Block: in.Block, LoopDepth: l.Blocks[in.Block].Depth,
 		}
+		row.Sampled = p.sampled(l, i)
 		if in.Target >= 0 {
 			row.BranchTarget = new(l.Start + uint64(l.Instructions[in.Target].At))
 		}
@@ -96,6 +98,9 @@ func (p *Printer) AppendJSON(b []byte, l *Listing, first, end int) []byte {
 		b = appendNumber(b, `,"loop_depth":`, uint64(l.Blocks[in.Block].Depth))
 		if in.Target >= 0 {
 			b = appendNumber(b, `,"branch_target":`, l.Start+uint64(l.Instructions[in.Target].At))
+		}
+		if p.Samples != nil {
+			b = p.appendSamplesJSON(b, l, i)
 		}
 		if where.advance(l.Address + uint64(in.At)) {
 			ending = appendFrames(ending[:0], p.frames(l, where.current))

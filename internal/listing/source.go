@@ -62,12 +62,21 @@ type Sources struct {
 	MappedOnly bool
 
 	files    sync.Map // path to a function that gives its lines
+	supplied sync.Map // Frame to text
 	mu       sync.Mutex
 	failures map[string]error
 }
 
+// Supply gives a line that a trace saved. It is the one that was compiled, so it goes before any file.
+func (s *Sources) Supply(file string, line uint32, text string) {
+	s.supplied.Store(Frame{File: file, Line: line}, output.Text(text))
+}
+
 // Line gives a line of a file, counted from 1, or "". It is safe to print.
 func (s *Sources) Line(file string, line uint32) string {
+	if text, ok := s.supplied.Load(Frame{File: file, Line: line}); ok {
+		return text.(string)
+	}
 	load, known := s.files.Load(file)
 	if !known {
 		load, _ = s.files.LoadOrStore(file, sync.OnceValue(func() [][]byte { return s.load(file) }))

@@ -21,6 +21,7 @@ type Printer struct {
 	FileOffset uint64
 	Colour     bool
 	Sources    *Sources // nil for no source text
+	Samples    Samples  // nil unless the image is in a sampled trace
 	Demangle   func(symbol string) string
 }
 
@@ -91,7 +92,10 @@ func (p *Printer) AppendText(b []byte, l *Listing) []byte {
 			if b = append(b, margins[depth]...); p.Colour {
 				b = append(append(b, plain...), classColours[in.Class]...)
 			}
-			b = p.endLine(l.appendInstruction(b, i))
+			if b = l.appendInstruction(b, i); p.Samples != nil {
+				b = p.appendSamples(b, l, i)
+			}
+			b = p.endLine(b)
 		}
 	}
 	return append(b, '\n')
@@ -246,7 +250,7 @@ func (p *Printer) AppendOne(b []byte, l *Listing, i int) []byte {
 	b = p.endLine(fmt.Appendf(p.paint(b, bold), "%s+%#x", output.Text(p.Demangle(l.Name)), in.At))
 	b = fmt.Appendf(p.paint(b, faint), "; %s for %s in %s", l.Image.Object.Kind, l.Image.Object.Target, output.Text(p.URI))
 	b = fmt.Appendf(p.endLine(b), "  %04x  %04x  ", l.Start+uint64(in.At), p.FileOffset+l.Offset+uint64(in.At))
-	b = p.endLine(l.appendInstruction(p.paint(b, classColours[in.Class]), i))
+	b = p.endLine(p.appendSamples(l.appendInstruction(p.paint(b, classColours[in.Class]), i), l, i))
 	for n, frame := range p.frames(l, l.Location(i)) {
 		b = fmt.Appendf(p.paint(b, green), "  %s %s:%d", []string{"at", "inlined at"}[min(n, 1)], output.Text(frame.File), frame.Line)
 		if frame.Function != "" {

@@ -65,6 +65,7 @@ func (m *image) enter(enter *ring.Enter) bool {
 	case enter.API >= ring.FirstAMDAPI:
 		m.amd.Enter(enter, c.api, c.kind)
 	default:
+		m.samplingRefused = 0
 		m.cuda.Enter(enter, c.api)
 	}
 	return true

@@ -31,6 +31,7 @@ type image struct {
 
 	hasSDK bool // AMD's, which serves ROCP_TOOL_LIBRARIES
 
+	samplingRefused      int64 // when, unless a call was seen since
 	execTime             int64
 	exitTime, exitStatus int64
 	counted              struct{ dropped, waits, waitTime, invalid int64 }

@@ -53,11 +53,22 @@ func (m *image) problem(time int64, problem uint64, details string) bool {
 		}
 		return true
 	case ring.ProblemNoSamples:
-		if strings.Contains(details, "INSUFFICIENT_PRIVILEGES") {
-			m.p.Note("There are no samples, because only administrators may sample this GPU. Run with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0.")
-		} else {
-			m.p.Note("Samples are missing, because " + details + ". Sampling needs a whole GPU that no other process or profiler is sampling.")
+		if !strings.Contains(details, "GetData") {
+			m.samplingRefused = time
 		}
+		if strings.Contains(details, "INSUFFICIENT_PRIVILEGES") {
+			m.p.Note(cuda.SamplingForbidden)
+		} else if strings.Contains(details, "HARDWARE_BUSY") {
+			m.p.Note("A process has no samples, because another tool, such as DCGM, was profiling its GPU.")
+		} else {
+			m.p.Note("Samples are missing, because of an error in " + details + ".")
+		}
+		return true
+	case ring.ProblemSampledAlready:
+		m.p.Note("Only one process at a time can sample a GPU, so the others on it have no samples.")
+		return true
+	case ring.ProblemOldCUPTI:
+		m.p.Note("There are no samples, because the program's CUPTI is older than CUDA 12.4.")
 		return true
 	case ring.ProblemLostSamples:
 		m.p.Note("The GPU took samples faster than they were collected, so some are missing.")
@@ -96,4 +107,14 @@ func (m *image) problem(time int64, problem uint64, details string) bool {
 	m.p.UsesGPU()
 	m.p.Gap(time, reason)
 	return true
+}
+
+// concludeProblems adds what only the image's end can show.
+func (m *image) concludeProblems() {
+	if m.samplingRefused != 0 {
+		m.p.Gap(m.samplingRefused, "CUPTI reported nothing more after it refused to sample; record without --sample")
+	}
+	if m.execTime != 0 {
+		m.p.Suspect(m.execTime, "it became a program that the agent could not reach, as happens with static programs and new network namespaces")
+	}
 }

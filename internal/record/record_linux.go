@@ -12,7 +12,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/warpglass/warpglass/internal/record/amd"
+	"github.com/warpglass/warpglass/internal/record/cuda"
 	"github.com/warpglass/warpglass/internal/record/events"
 	"github.com/warpglass/warpglass/trace"
 )
@@ -47,6 +50,9 @@ func Run(options Options) (*Result, error) {
 		listener.close()
 		return nil, fmt.Errorf("cannot write the trace: %w", err)
 	}
+	driver, _ := os.ReadFile("/proc/driver/nvidia/params")
+	forbidden := options.Sample && !cuda.MaySample(string(driver), capabilities())
+	options.Sample = options.Sample && !forbidden
 	tools, refused := amd.UsableTools(os.Getenv(amd.ToolsVariable))
 	for _, why := range refused {
 		options.Warn(why)
@@ -67,6 +73,9 @@ func Run(options Options) (*Result, error) {
 
 	r := &recorder{options: options, listener: listener, out: out, recording: events.NewRecording(out), processes: map[int32]*process{}}
 	r.recording.KeepLines, r.recording.KeepSource = options.Sample, !options.NoSource
+	if forbidden {
+		r.recording.Note(cuda.SamplingForbidden)
+	}
 	r.names = newNames(r.recording)
 	r.root = r.add(int32(program.Pid), int32(os.Getpid()), start)
 	r.root.Describe(origin.Command, nil, nil)
@@ -88,6 +97,12 @@ func Run(options Options) (*Result, error) {
 		options.Warn(fmt.Sprintf("%s names %s, but the program started no rocprofiler-sdk to load it", amd.ToolsVariable, strings.Join(tools, " and ")))
 	}
 	return &Result{Dir: dir, Status: status, WriteErr: out.Close(r.recording.Status(anchor()))}, nil
+}
+
+func capabilities() uint64 {
+	var sets [2]unix.CapUserData
+	unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+	return uint64(sets[1].Effective)<<32 | uint64(sets[0].Effective)
 }
 
 func create(dir string, origin trace.Origin) (string, *trace.Writer, error) {

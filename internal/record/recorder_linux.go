@@ -260,8 +260,8 @@ func (r *recorder) endRoot(status syscall.WaitStatus) {
 }
 
 func (r *recorder) end(p *process, time int64, ending trace.Ending, status int32, lacking string) {
-	if p.image != nil && p.image.execTime != 0 {
-		p.Suspect(p.image.execTime, "it became a program that the agent could not reach, as happens with static programs and new network namespaces")
+	if p.image != nil {
+		p.image.concludeProblems()
 	}
 	p.End(time, ending, status, lacking)
 	p.detach()

@@ -45,3 +45,10 @@ func TestChoiceOfCUPTI(t *testing.T) {
 		}
 	}
 }
+
+func TestMaySample(t *testing.T) {
+	const restricted, open = "ResmanDebugLevel: 1\nRmProfilingAdminOnly: 1\n", "RmProfilingAdminOnly: 0\n"
+	if MaySample(restricted, 1<<20) || !MaySample(restricted, 1<<21) || !MaySample(open, 0) || !MaySample("", 0) {
+		t.Error("only a restricted driver refuses, and only those who are no administrators")
+	}
+}

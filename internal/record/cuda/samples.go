@@ -8,6 +8,16 @@ import (
 	"github.com/warpglass/warpglass/internal/record/ring"
 )
 
+// SamplingForbidden says what to do where [MaySample] is false.
+const SamplingForbidden = "There are no samples, because only administrators may sample this machine's GPUs. " +
+	"Run with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0."
+
+// MaySample reads the driver's parameters. It is asked first, because a refusal can end CUPTI's tracing too.
+func MaySample(parameters string, capabilities uint64) bool {
+	const sysAdmin, perfmon = 1 << 21, 1 << 38
+	return !strings.Contains(parameters, "RmProfilingAdminOnly: 1") || capabilities&(sysAdmin|perfmon) != 0
+}
+
 // Checksum learns how samples name a code object. They may still come after it is unloaded.
 func (d *Decoder) Checksum(link *ring.Link, _ []byte) { d.checksums[link.From] = d.p.Loaded(link.To) }
 

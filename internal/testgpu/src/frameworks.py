@@ -94,6 +94,32 @@ def triton_kernels() -> None:
     ran("tally", sum(divmod(counter.item(), 1000)))
 
 
+def sampled() -> None:
+    """A Triton kernel with a hot line, a compiled function and a library's kernel."""
+    import torch
+    import triton
+    import triton.language as tl
+
+    globals()["tl"] = tl
+
+    @triton.jit
+    def churn(values):
+        place = values + tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        value = tl.load(place)
+        for _ in range(50):
+            value = tl.sin(value) + 1.0
+        tl.store(place, value)
+
+    values = torch.randn(4096, 4096, device="cuda")
+    fused = torch.compile(lambda x: torch.nn.functional.gelu(3 * x).sum(1))
+    for _ in range(50):
+        churn[(4 * 4096,)](values)
+        fused(values)
+        values @ values
+    torch.cuda.synchronize()
+    ran("churn", 50)
+
+
 def jax_kernels() -> None:
     import jax
     import jax.numpy as jnp
