@@ -1,6 +1,6 @@
 //go:build unix
 
-// Command analysis times report and diff on generated traces of several shapes.
+// Command analysis times report, diff and hot on generated traces of several shapes.
 //
 //	go run ./bench/analysis [-events 10000000] [-shapes a,b] [-keep FOLDER] WARPGLASS
 package main
@@ -67,6 +67,9 @@ func main() {
 			diffFigures, _ = measure(*runs, flag.Arg(0), "diff", traceOf(1), traceOf(2))
 		}
 		fmt.Printf("| %s | %s | %s |\n", s.name, figures, diffFigures)
+	}
+	if *only == "" || slices.Contains(strings.Split(*only, ","), "samples") {
+		timeHot(flag.Arg(0), dir, *events, *runs)
 	}
 }
 

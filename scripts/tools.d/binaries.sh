@@ -7,21 +7,6 @@ conda_env curand --no-deps libcurand=10.4.2.51
 conda_env curand-static --no-deps libcurand-static=10.3.9.90
 conda_env rocr --no-deps rocr-runtime=6.3.3
 
-# debian_files NAME PACKAGE unpacks a package into $tools/NAME, without what it depends on.
-debian_files() {
-	local prefix=$tools/$1
-	[ "$(cat "$prefix/.installed" 2>/dev/null)" != "$2" ] || return 0
-	echo "installing $2" >&2
-	rm -rf "$prefix"
-	mkdir -p "$prefix"
-	[ "$(id -u)" != 0 ] || apt-get update -qq >/dev/null 2>&1 || true
-	if (cd "$prefix" && apt-get download -qq -o APT::Sandbox::User=root "$2" && dpkg -x ./*.deb . && rm ./*.deb) >&2; then
-		echo "$2" >"$prefix/.installed"
-	else
-		unavailable "$2"
-	fi
-}
-
 debian_files rocrand librocrand1
 # For bench/binaries, which needs 1.3 GB more, and for rebuilding gpubin/testdata.
 if [ -n "${WARPGLASS_LARGE:-}" ]; then

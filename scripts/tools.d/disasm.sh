@@ -3,18 +3,6 @@ debian graphviz
 conda_env nvdisasm --no-deps cuda-nvdisasm=13.2.51
 conda_env nvdisasm12 --no-deps cuda-nvdisasm=12.9.88
 
-# with_apt_sources SED_SCRIPT COMMAND... runs a command with an edited copy of Debian's sources, and lists of its own.
-with_apt_sources() (
-	state=$(mktemp -d)
-	trap 'rm -rf "$state"' EXIT
-	mkdir -p "$state/sources" "$state/lists/partial" "$state/cache"
-	sed "$1" /etc/apt/sources.list.d/debian.sources >"$state/sources/debian.sources"
-	printf '%s "%s";\n' Dir::Etc::SourceList /dev/null Dir::Etc::SourceParts "$state/sources" \
-		Dir::State::Lists "$state/lists" Dir::Cache "$state/cache" APT::Sandbox::User root >"$state/apt.conf"
-	export APT_CONFIG=$state/apt.conf
-	"${@:2}"
-)
-
 # llvm_source unpacks what amdisa's generator reads, and LLVM's disassembler tests.
 llvm_source() {
 	[ ! -e "$tools/llvm-source/.installed" ] || return 0
@@ -29,6 +17,6 @@ llvm_source() {
 
 # For bench/disasm, which needs 4 GB more. Debian 12 has no rocBLAS.
 if [ -n "${WARPGLASS_LARGE:-}" ]; then
-	with_apt_sources '/^$/,$d; s/^Suites:.*/Suites: forky/' debian_files rocblas librocblas4
+	debian_suite rocblas forky librocblas4
 	with_apt_sources 's/^Types: deb$/Types: deb-src/' llvm_source
 fi
