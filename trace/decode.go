@@ -59,18 +59,18 @@ func earliestStart(file *parquet.File) (earliest int64, err error) {
 }
 
 // decode calls visit with batches of rows until it returns false. Columns that the file lacks stay zero,
-// and so, in tables of integers, do those that are not asked for.
+// and so, in tables without lists, do those that are not asked for.
 func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) error {
 	if err := checkColumns[T](file); err != nil {
 		return err
 	}
 	batch := make([]T, min(batchRows, max(1, file.NumRows())))
-	fields, integers := integerFields[T](columns)
+	fields, flat := flatFields[T](columns)
 	total := int64(0)
 	for _, group := range file.RowGroups() {
 		var reader rowReader[T]
 		err := guard(func() error {
-			if integers {
+			if flat {
 				reader = newColumnReader[T](group, fields)
 			} else {
 				reader = parquet.NewGenericRowGroupReader[T](group)
@@ -86,7 +86,7 @@ func decode[T Row](file *parquet.File, columns []string, visit func([]T) bool) e
 		defer guard(reader.Close)
 		for left := group.NumRows(); left > 0; {
 			rows := batch[:min(left, int64(len(batch)))]
-			if !integers {
+			if !flat {
 				clear(rows) // the library would reuse the lists of rows that were handed out
 			}
 			err := guard(func() error {
@@ -137,19 +137,19 @@ type rowReader[T any] interface {
 	Close() error
 }
 
-type integerField struct {
+type flatField struct {
 	column       string
 	offset, size uintptr
 }
 
-// integerFields lists the wanted fields of T, and says whether T has only integers.
-func integerFields[T Row](columns []string) (fields []integerField, integers bool) {
+// flatFields lists the wanted fields of T, and says whether T has only integers and strings.
+func flatFields[T Row](columns []string) (fields []flatField, flat bool) {
 	for field := range reflect.TypeFor[T]().Fields() {
-		if kind := field.Type.Kind(); kind != reflect.Int32 && kind != reflect.Int64 {
+		if kind := field.Type.Kind(); kind != reflect.Int32 && kind != reflect.Int64 && kind != reflect.String {
 			return nil, false
 		}
 		if column := columnName(field); len(columns) == 0 || slices.Contains(columns, column) {
-			fields = append(fields, integerField{column, field.Offset, field.Type.Size()})
+			fields = append(fields, flatField{column, field.Offset, field.Type.Size()})
 		}
 	}
 	return fields, true
@@ -160,18 +160,19 @@ func integerFields[T Row](columns []string) (fields []integerField, integers boo
 type columnReader[T any] []*column
 
 type column struct {
-	integerField
+	flatField
 	pages  parquet.Pages
 	page   parquet.Page
 	narrow []int32 // what is left of the page
 	wide   []int64
+	texts  []string
 }
 
-func newColumnReader[T any](group parquet.RowGroup, fields []integerField) columnReader[T] {
+func newColumnReader[T any](group parquet.RowGroup, fields []flatField) columnReader[T] {
 	var reader columnReader[T]
 	for _, field := range fields {
 		if leaf, ok := group.Schema().Lookup(field.column); ok {
-			reader = append(reader, &column{integerField: field, pages: group.ColumnChunks()[leaf.ColumnIndex].Pages()})
+			reader = append(reader, &column{flatField: field, pages: group.ColumnChunks()[leaf.ColumnIndex].Pages()})
 		}
 	}
 	return reader
@@ -181,7 +182,7 @@ func (r columnReader[T]) Read(rows []T) (int, error) {
 	stride := unsafe.Sizeof(rows[0])
 	for _, c := range r {
 		for done := 0; done < len(rows); {
-			if len(c.narrow)+len(c.wide) == 0 {
+			if len(c.narrow)+len(c.wide)+len(c.texts) == 0 {
 				if err := c.nextPage(); err != nil {
 					return 0, fmt.Errorf("column %s: %w", c.column, err)
 				}
@@ -189,13 +190,14 @@ func (r columnReader[T]) Read(rows []T) (int, error) {
 			first := unsafe.Add(unsafe.Pointer(&rows[done]), c.offset)
 			done += scatter(&c.narrow, first, stride, len(rows)-done)
 			done += scatter(&c.wide, first, stride, len(rows)-done)
+			done += scatter(&c.texts, first, stride, len(rows)-done)
 		}
 	}
 	return len(rows), nil
 }
 
 // scatter moves up to limit values to a field of successive structs.
-func scatter[V int32 | int64](values *[]V, first unsafe.Pointer, stride uintptr, limit int) int {
+func scatter[V int32 | int64 | string](values *[]V, first unsafe.Pointer, stride uintptr, limit int) int {
 	n := min(limit, len(*values))
 	for i, value := range (*values)[:n] {
 		*(*V)(unsafe.Add(first, uintptr(i)*stride)) = value
@@ -215,6 +217,12 @@ func (c *column) nextPage() (err error) {
 		c.narrow = data.Int32()
 	case plain && kind == parquet.Int64 && c.size == 8:
 		c.wide = data.Int64()
+	case plain && kind == parquet.ByteArray && c.size == unsafe.Sizeof(""):
+		values, offsets := data.ByteArray()
+		c.texts = make([]string, max(0, len(offsets)-1))
+		for i := range c.texts {
+			c.texts[i] = string(values[offsets[i]:offsets[i+1]])
+		}
 	default:
 		return errors.New("it is not stored as warpglass stores it")
 	}

@@ -93,8 +93,13 @@ func TestColumnReaderAgreesWithTheLibrary(t *testing.T) {
 	w, dir := create(t)
 	for range 100_000 {
 		w.Kernels.Append(randomRow[Kernel](random))
+		w.Scopes.Append(Scope{ID: random.Int32(), Name: strings.Repeat("é", random.IntN(40))})
 	}
 	must(t, w.Close(Status{}))
+	scopes := open(t, dir).Scopes
+	if want, err := parquet.ReadFile[Scope](scopes.Segments[0].path); err != nil || !slices.Equal(collect(t, scopes, new(Cursor)), want) {
+		t.Error("the rows with text differ", err)
+	}
 	table := open(t, dir).Kernels
 	want, err := parquet.ReadFile[Kernel](table.Segments[0].path)
 	must(t, err)

@@ -82,8 +82,8 @@ type layout []field
 type field struct {
 	name         string
 	offset, size int64
-	goType string
-	isPointer bool
+	goType       string
+	isPointer    bool
 }
 
 // layout takes the fields at the given paths, such as "start" or "notification.result", or else all of them.

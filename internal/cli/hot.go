@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +26,7 @@ func hotCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	by := flags.String("by", "line", "rank each `kernel`, line or instruction")
-	kernels := flags.StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
+	parseKernels := kernelFlag(cmd)
 	pids := flags.StringSlice("pid", nil, "only these `processes`")
 	nvdisasm := flags.String("nvdisasm", "", "the `path` of NVIDIA's disassembler")
 	parseTop := topFlag(cmd)
@@ -38,10 +37,8 @@ func hotCommand() *cobra.Command {
 		if filter.PIDs, err = numbers("--pid", *pids); err != nil {
 			return err
 		}
-		if *kernels != "" {
-			if filter.Kernels, err = regexp.Compile(*kernels); err != nil {
-				return misuse{fmt.Errorf("--kernel: %w", err)}
-			}
+		if filter.Kernels, err = parseKernels(); err != nil {
+			return err
 		}
 		top, err := parseTop()
 		if err != nil {

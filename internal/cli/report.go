@@ -66,6 +66,20 @@ func topFlag(cmd *cobra.Command) func() (int, error) {
 	}
 }
 
+func kernelFlag(cmd *cobra.Command) func() (*regexp.Regexp, error) {
+	text := cmd.Flags().StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
+	return func() (*regexp.Regexp, error) {
+		if *text == "" {
+			return nil, nil
+		}
+		pattern, err := regexp.Compile(*text)
+		if err != nil {
+			return nil, misuse{fmt.Errorf("--kernel: %w", err)}
+		}
+		return pattern, nil
+	}
+}
+
 // filterFlags adds the flags that select events in any trace, and gives the function that reads them.
 func filterFlags(cmd *cobra.Command) func() (analysis.Filter, error) {
 	var filter analysis.Filter
@@ -75,15 +89,13 @@ func filterFlags(cmd *cobra.Command) func() (analysis.Filter, error) {
 	devices := flags.StringSlice("device", nil, "only the GPU work on these `indexes`")
 	flags.StringVar(&filter.Range, "range", "", "only what was called or launched inside ranges with this `name`")
 	flags.StringVar(&filter.Step, "step", "", "the `name` of the range that is one step of work (default: the repeated one that fills most time)")
-	kernels := flags.StringP("kernel", "k", "", "only the kernels whose mangled or demangled name matches this `regexp`")
+	parseKernels := kernelFlag(cmd)
 	return func() (_ analysis.Filter, err error) {
 		if filter.Devices, err = numbers("--device", *devices); err != nil {
 			return filter, err
 		}
-		if *kernels != "" {
-			if filter.Kernels, err = regexp.Compile(*kernels); err != nil {
-				return filter, misuse{fmt.Errorf("--kernel: %w", err)}
-			}
+		if filter.Kernels, err = parseKernels(); err != nil {
+			return filter, err
 		}
 		if flags.Changed("to") && filter.To <= filter.From {
 			return filter, misuse{errors.New("--to must be later than --from")}
