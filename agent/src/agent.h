@@ -123,8 +123,10 @@ enum { WG_MAX_RANGE_NAME = 4096 };
 
 // stacks.c: writes the stack of the calling thread.
 void wg_write_stack(void);
+// Counts the libraries that were unloaded, after which an address may mean other code.
+uint64_t wg_unloads(void);
 // unwind.c and python.c each give frames, innermost first, and return how many.
-size_t wg_native_frames(uint64_t *addresses, size_t limit);
+size_t wg_native_frames(uint64_t *addresses, size_t limit, uint64_t unloads);
 size_t wg_python_frames(struct wg_python_frame *frames, size_t limit);
 
 extern bool wg_api_named[1 << 16];

@@ -1,7 +1,8 @@
 // The calling thread's Python frames, read straight from the interpreter's structures.
 //
 // A launch usually runs without the GIL, so no function that needs it may be called. But a thread's own
-// frames, and the code that they hold on to, stand still for as long as it is in here.
+// frames, and the code that they hold on to, stand still for as long as it is in here, until the
+// interpreter shuts down and frees those of daemon threads.
 #include "agent.h"
 
 #include <dlfcn.h>
@@ -23,6 +24,7 @@ enum { MAX_TEXT = 1024, MAX_LINES = 48 << 10 };
 
 static const struct python_layout *layout;
 static char *(*this_thread)(void);
+static int (*is_finalizing)(void);
 static void *code_type;
 
 #define AT(type, object, offset) (*(type const *)((const char *)(object) + (offset)))
@@ -40,9 +42,10 @@ static void find_python(void) {
     const char *version = get_version();
     this_thread = python_symbol("PyGILState_GetThisThreadState");
     code_type = python_symbol("PyCode_Type");
+    is_finalizing = python_symbol(atoi(version + 2) >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     // Objects have a longer header without the GIL, and before 3.13 with traced references.
     bool usual = !python_symbol("_Py_DecRefShared") && (atoi(version + 2) >= 13 || !python_symbol("_Py_ForgetReference"));
-    for (size_t i = 0; usual && this_thread && i < WG_COUNT(python_layouts); i++)
+    for (size_t i = 0; usual && this_thread && is_finalizing && i < WG_COUNT(python_layouts); i++)
         if (strncmp(version, "3.", 2) == 0 && atoi(version + 2) == python_layouts[i].minor_version)
             layout = &python_layouts[i];
     if (!layout)
@@ -77,12 +80,25 @@ static void send_code(uint64_t key, const char *code) {
     wg_cache_put(key, wg_sent_context(), 1);
 }
 
-// Another code object may get the address of one that was freed, but hardly its parts' too.
+// Names tend to differ at their ends, so those bytes stand for the rest.
+static uint64_t mix_end(uint64_t key, struct text text) {
+    uint64_t end[2] = {0};
+    if (text.size >= sizeof end)
+        memcpy(end, text.characters + text.size - sizeof end, sizeof end);
+    else
+        memcpy(end, text.characters, text.size);
+    return wg_mix(wg_mix(key ^ end[0] ^ text.size) ^ end[1]);
+}
+
+// Another code object may get the address of one that was freed, and its parts' too.
 static uint64_t identify(const char *code) {
+    const char *lines = AT(char *, code, layout->lines);
     uint64_t key = wg_mix((uintptr_t)code ^ (uint64_t)AT(uint32_t, code, layout->first_line) << 48);
-    key = wg_mix(key ^ AT(uintptr_t, code, layout->name));
-    key = wg_mix(key ^ AT(uintptr_t, code, layout->file));
-    key = wg_mix(key ^ AT(uintptr_t, code, layout->lines));
+    key = mix_end(key, text_of(AT(char *, code, layout->name)));
+    key = mix_end(key, text_of(AT(char *, code, layout->file)));
+    size_t size = AT(size_t, lines, layout->length);
+    key = mix_end(key, (struct text){lines + layout->bytes, size, 1});
+    key = mix_end(key, (struct text){lines + layout->bytes, size < 16 ? size : 16, 1});
     if (!wg_cache_get(key, wg_sent_context()))
         send_code(key, code);
     return key;
@@ -91,7 +107,7 @@ static uint64_t identify(const char *code) {
 size_t wg_python_frames(struct wg_python_frame *frames, size_t limit) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_python);
-    const char *holder = layout ? this_thread() : NULL;
+    const char *holder = layout && !is_finalizing() ? this_thread() : NULL;
     if (holder && layout->thread_cframe)
         holder = AT(char *, holder, layout->thread_cframe);
     size_t count = 0;

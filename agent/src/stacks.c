@@ -8,7 +8,8 @@ enum { MAX_NATIVE = 128, MAX_PYTHON = 192 };
 void wg_write_stack(void) {
     int saved = errno;
     uint64_t words[MAX_NATIVE + MAX_PYTHON * sizeof(struct wg_python_frame) / 8];
-    struct wg_frames frames = {.native_count = wg_native_frames(words, MAX_NATIVE)};
+    uint64_t unloads = wg_unloads();
+    struct wg_frames frames = {.key = wg_mix(unloads), .native_count = wg_native_frames(words, MAX_NATIVE, unloads)};
     frames.python_count = wg_python_frames((struct wg_python_frame *)&words[frames.native_count], MAX_PYTHON);
     size_t count = frames.native_count + frames.python_count * sizeof(struct wg_python_frame) / 8;
     for (size_t i = 0; i < count; i++)

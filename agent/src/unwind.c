@@ -22,18 +22,31 @@ static uint32_t pack(struct wg_unwind_rule rule) {
     return (rule.realigned ? REALIGNED : 0) | (rule.from_frame_pointer ? FROM_FRAME_POINTER : 0) | rule.frame_size / 8 << OFFSET_BITS | rule.frame_pointer_depth / 8;
 }
 
+static int read_unloads(struct dl_phdr_info *object, size_t size, void *count) {
+    (void)size;
+    *(uint64_t *)count = object->dlpi_subs;
+    return 1;
+}
+
+uint64_t wg_unloads(void) {
+    uint64_t count = 0;
+    dl_iterate_phdr(read_unloads, &count);
+    return count;
+}
+
 struct search {
     uintptr_t address;
     uint32_t rule;
 };
 
 static void send_object(const struct dl_phdr_info *object, struct wg_host_code code) {
-    uint64_t key = wg_mix(code.start) ^ code.end ^ wg_mix((uintptr_t)object->dlpi_name);
+    uint64_t key = wg_mix(code.start) ^ code.end ^ wg_mix((uintptr_t)object->dlpi_name + (object->dlpi_subs << 48));
     if (wg_cache_get(key, wg_sent_context()))
         return;
     // The loader gives the program itself no name, and others the one that they were opened by.
-    char path[PATH_MAX];
-    if (realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", path) && wg_write(WG_RECORD_HOST_CODE, &code, sizeof code, path, strlen(path)))
+    char real[PATH_MAX];
+    const char *path = realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", real) ? real : object->dlpi_name;
+    if (wg_write(WG_RECORD_HOST_CODE, &code, sizeof code, path, strlen(path)))
         wg_cache_put(key, wg_sent_context(), 1);
 }
 
@@ -51,15 +64,16 @@ static int find_rule(struct dl_phdr_info *object, size_t size, void *data) {
     }
     if (!code.end)
         return 0;
-    send_object(object, code);
+    if ((uintptr_t)find_rule - code.start >= code.end - code.start) // our own frames stay nameless, and so are left out
+        send_object(object, code);
     if (index)
         search->rule = pack(wg_unwind_rule_at(index, search->address));
     return 1;
 }
 
-static uint32_t rule_at(uintptr_t address) {
+static uint32_t rule_at(uintptr_t address, uint64_t unloads) {
     // A forked child looks again, so that its own recording learns of each library.
-    uint64_t context = (uint64_t)wg_session.pid << WG_CACHE_BITS | WG_CACHE_RULE;
+    uint64_t context = (unloads << 32 | wg_session.pid) << WG_CACHE_BITS | WG_CACHE_RULE;
     struct search search = {address, wg_cache_get(address, context)};
     if (!search.rule) {
         search.rule = LAST_FRAME;
@@ -82,7 +96,7 @@ static uintptr_t stack_end(uintptr_t inside) {
     return inside >= low && inside < high ? high : 0;
 }
 
-__attribute__((noinline)) size_t wg_native_frames(uint64_t *addresses, size_t limit) {
+__attribute__((noinline)) size_t wg_native_frames(uint64_t *addresses, size_t limit, uint64_t unloads) {
     // We have a frame pointer, so our caller's registers are known without a table.
     uintptr_t frame_pointer = *(uintptr_t *)__builtin_frame_address(0), address = (uintptr_t)__builtin_return_address(0);
     uintptr_t stack = (uintptr_t)__builtin_dwarf_cfa(), end = stack_end(stack);
@@ -90,7 +104,7 @@ __attribute__((noinline)) size_t wg_native_frames(uint64_t *addresses, size_t li
     while (address && count < limit) {
         addresses[count++] = address;
         // A return address may be the first of the next function.
-        uint32_t rule = rule_at(address - 1);
+        uint32_t rule = rule_at(address - 1, unloads);
         uintptr_t size = 8 * (rule >> OFFSET_BITS & (MAX_FRAME - 1));
         uintptr_t frame = (rule & FROM_FRAME_POINTER ? frame_pointer : stack) + size;
         uintptr_t saved = frame - 8 * (rule & OFFSET_MASK);

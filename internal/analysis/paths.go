@@ -48,8 +48,8 @@ func (f Frame) Place() string {
 
 var (
 	// A statically linked runtime, and the stubs that a compiler makes for launches, lie in the user's module.
-	launchPlumbing = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^_*(cuda|hip)[A-Z]|_device_stub_`) })
-	operator       = sync.OnceValue(func() *regexp.Regexp {
+	runtimeFunction = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^_*(cuda|hip)[A-Z]`) })
+	operator        = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:at::_ops::(\w+)::call|torch::autograd::(?:generated::)?(\w+)::apply)$`)
 	})
 )
@@ -65,7 +65,8 @@ func know(f *trace.Frame, kernels map[string]bool) *knownFrame {
 	known := &knownFrame{Frame: Frame{f.Function, f.File, f.Line, f.Module}, python: f.Language == trace.PythonCode}
 	if !known.python {
 		known.Function = cmp.Or(symbol.Family(f.Function), unknownName)
-		known.plumbing = kernels[f.Function] || launchPlumbing().MatchString(known.Function)
+		known.plumbing = kernels[f.Function] || strings.Contains(f.Function, "_device_stub_") ||
+			(f.File == "" || isInstalled(f.File)) && runtimeFunction().MatchString(known.Function)
 		if match := operator().FindStringSubmatch(known.Function); match != nil {
 			known.operator = match[1] + match[2]
 		}
@@ -180,18 +181,30 @@ func (s *summary) callPaths() ([]CallPath, []OwnLine) {
 	return sortPaths(paths), sortLines(lines)
 }
 
+// pathName fits a line: a recursion is named once, and a long path loses its middle.
+func pathName(frames []Frame) string {
+	const first, last = 3, 7
+	var names []string
+	for _, frame := range frames {
+		switch {
+		case frame.File == "" || isInstalled(frame.File):
+			names = append(names, frame.Function)
+		case frame.Function == "<module>":
+			names = append(names, frame.Place())
+		default:
+			names = append(names, fmt.Sprintf("%s:%d", frame.Function, frame.Line))
+		}
+	}
+	if names = slices.Compact(names); len(names) > first+last+1 {
+		names = slices.Replace(names, first, len(names)-last, "…")
+	}
+	return cmp.Or(strings.Join(names, " > "), unknownName)
+}
+
 func sortPaths(paths map[string]*CallPath) []CallPath {
 	rows := []CallPath{}
 	for _, path := range paths {
-		var names []string
-		for _, frame := range path.Frames {
-			if frame.File == "" || isInstalled(frame.File) {
-				names = append(names, frame.Function)
-			} else {
-				names = append(names, fmt.Sprintf("%s:%d", frame.Function, frame.Line))
-			}
-		}
-		path.Name = cmp.Or(strings.Join(names, " > "), unknownName)
+		path.Name = pathName(path.Frames)
 		rows = append(rows, *path)
 	}
 	slices.SortFunc(rows, func(a, b CallPath) int {

@@ -45,7 +45,7 @@ func (p places) of(id int32) (frames []*trace.Frame) {
 // installedPlaces mark the paths of what was installed or generated, and not written by the user.
 var installedPlaces = []string{
 	"/site-packages/", "/dist-packages/", "/lib/python3", "/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/local/cuda", "/opt/rocm", "/opt/nvidia/",
-	"/include/c++/", "/include/hip/", "-linux/include/", "-linux/lib/", "-linux-gnu/", "/libstdc++", "/tmpxft_", "/torchinductor_", "/.triton/", "<frozen ", "<eval_with_key>",
+	"/include/c++/", "/include/hip/", "-linux/include/", "-linux/lib/", "/lib/x86_64-linux-gnu/", "/lib/aarch64-linux-gnu/", "/libstdc++", "/tmpxft_", "/torchinductor_", "/.triton/", "<frozen ", "<eval_with_key>",
 }
 
 func isInstalled(path string) bool {

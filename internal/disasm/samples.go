@@ -37,6 +37,9 @@ func (j *Job) readSamples(dir string) sampledCode {
 		}
 		return nil
 	}
+	for _, problem := range profile.Problems {
+		j.notes.add(problem)
+	}
 	for place, text := range profile.Source {
 		j.traced.Supply(place.File, uint32(place.Line), text)
 	}

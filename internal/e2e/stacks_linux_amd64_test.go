@@ -63,7 +63,7 @@ func TestPythonStacks(t *testing.T) {
 			r := simulated(t, "--stacks", testenv.Path(t, python+"/bin/"+python), rig.Path("src/amd/stacks.py"), hip6(t).Lib+"/libamdhip64.so").exits(0)
 			checkStacks(t, r, trace.PythonCode)
 			line := find(r.whole().OwnLines, func(l analysis.OwnLine) bool { return l.Copies > 0 })
-			equal(t, "the line that fills", fmt.Sprint(line.Place(), " ", line.Copies), "stacks.py:24 503")
+			equal(t, "the line that fills", fmt.Sprint(line.Place(), " ", line.Copies), "stacks.py:24 523")
 		})
 	}
 }

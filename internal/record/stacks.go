@@ -2,8 +2,10 @@ package record
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/warpglass/warpglass/internal/record/events"
@@ -14,7 +16,10 @@ import (
 
 // Frames in these are the same under every call, or are the call itself.
 var (
-	plumbingModules   = []string{"agent-", "libcupti.", "libcuda.", "libcudart", "libamdhip64", "libhsa-runtime64", "libc.so", "libc-", "libpthread", "ld-"}
+	plumbingModule = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(ld-linux.*|ld|lib(c|pthread|cupti|cuda|cudart|amdhip64|hsa-runtime64))(-[0-9a-f.]+)?\.so`)
+	})
+	interpreterModule = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(lib)?python[0-9.]*[dt]?(\.so.*)?$`) })
 	plumbingFunctions = []string{"libcudart_static_", "__cudart"}
 )
 
@@ -49,9 +54,9 @@ func (n *names) at(place moduleAddress) *named {
 		return found
 	}
 	module := filepath.Base(place.path)
-	found = &named{interpreter: hasAnyPrefix(module, "python", "libpython")}
+	found = &named{interpreter: interpreterModule().MatchString(module)}
 	n.known.Put(place, found)
-	if found.interpreter || hasAnyPrefix(module, plumbingModules...) {
+	if found.interpreter || plumbingModule().MatchString(module) {
 		return found
 	}
 	if n.modules[place.path] == nil {

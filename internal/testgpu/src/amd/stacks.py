@@ -45,6 +45,8 @@ for _ in range(100):  # often enough for the interpreter to specialise it
     sorted([1], key=lambda _: [fill() for _ in Größe().名前()])
 asyncio.run(task())
 exec(compile("\n" * 700 + "fill()", "generated", "exec"))
+for cell in range(20):  # each gets the memory of the one before
+    exec(compile("\n" * cell + "fill()", f"cell{cell}", "exec"))
 thread = threading.Thread(target=fill)
 thread.start()
 thread.join()
