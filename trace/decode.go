@@ -220,8 +220,8 @@ func (c *column) nextPage() (err error) {
 	case plain && kind == parquet.ByteArray && c.size == unsafe.Sizeof(""):
 		values, offsets := data.ByteArray()
 		c.texts = make([]string, max(0, len(offsets)-1))
-		for i := range c.texts {
-			c.texts[i] = string(values[offsets[i]:offsets[i+1]])
+		for i, all := 0, string(values); i < len(c.texts); i++ {
+			c.texts[i] = all[offsets[i]:offsets[i+1]]
 		}
 	default:
 		return errors.New("it is not stored as warpglass stores it")

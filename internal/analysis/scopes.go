@@ -129,7 +129,8 @@ func (s *summary) link(scope namedScope, parent *scopeUse) int32 {
 	totals := scope.totals
 	if totals == nil {
 		name, _ := s.rowFor(*scope.name)
-		totals = get(s.ranges, name)
+		// A name shares its memory with the others of its page.
+		totals = get(s.ranges, rangeName{strings.Clone(name.name), strings.Clone(name.domain)})
 		totals.wanted = s.wantsRange(name)
 		s.foundRange = s.foundRange || totals.wanted
 	}
