@@ -84,8 +84,8 @@ func Hot(t *trace.Trace, filter Filter) (*Profile, error) {
 	}
 	slices.Sort(p.Problems)
 	p.Problems = slices.Compact(p.Problems)
-	if i := slices.IndexFunc(filter.PIDs, func(pid int32) bool { return !slices.Contains(pids, pid) }); i >= 0 {
-		return nil, fmt.Errorf("the trace has no process %d; it has %s", filter.PIDs[i], some(pids))
+	if err := checkPresent("process", filter.PIDs, pids); err != nil {
+		return nil, err
 	}
 	switch {
 	case !sampled:
@@ -137,8 +137,7 @@ func (s *summary) addSamples(src *source, p *Profile, spots [3]map[spotKey]*HotS
 	selected, own := map[string]bool{}, map[int32]SourcePlace{}
 	for _, in := range instructions {
 		if _, known := selected[in.Symbol]; !known {
-			pattern := s.filter.Kernels
-			selected[in.Symbol] = pattern == nil || pattern.MatchString(in.Symbol) || pattern.MatchString(symbol.Demangle(in.Symbol))
+			selected[in.Symbol] = s.filter.selectsSymbol(in.Symbol)
 		}
 		at := int(in.ID) * width
 		if !selected[in.Symbol] || at <= 0 || at >= len(counts) || slices.Max(counts[at:at+width]) == 0 {

@@ -130,12 +130,12 @@ func (s *summary) scanStacks(src *source) [3]byStack {
 		})
 	})
 	eachRow(src.Copies, columns, func(c *trace.Copy) {
-		if s.filter.Kernels == nil && *src.devices.at(c.Device) != nil && src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start) {
+		if s.selectsCopy(src, c) {
 			get(copies, c.Stack).add(Launched{Copies: 1, GPUTime: c.Duration})
 		}
 	})
 	eachRow(src.Calls, append(columns, "api"), func(c *trace.Call) {
-		if (*src.apis.at(c.API)).kind == trace.SynchronizeCall && src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start) {
+		if (*src.apis.at(c.API)).kind == trace.SynchronizeCall && s.selectsCall(src, c) {
 			line := get(waits, c.Stack)
 			line.Waits, line.WaitTime = line.Waits+1, line.WaitTime+c.Duration
 		}

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -104,7 +105,7 @@ func (s *summary) addSource(r *trace.Recorder) {
 	src.devices = newByID(r.Devices, func(d *trace.Device) int32 { return d.ID }, device, device(&trace.Device{Index: -1, Name: unknownName}))
 
 	function := func(fn *trace.Function) functionUse {
-		if f.Kernels != nil && !f.Kernels.MatchString(fn.Symbol) && !f.Kernels.MatchString(symbol.Demangle(fn.Symbol)) {
+		if !f.selectsSymbol(fn.Symbol) {
 			return functionUse{}
 		}
 		return functionUse{totals: get(s.kernels, fn.Symbol)}
@@ -128,6 +129,19 @@ func (s *summary) addSource(r *trace.Recorder) {
 
 func (f *Filter) selectsPID(pid int32) bool { return len(f.PIDs) == 0 || slices.Contains(f.PIDs, pid) }
 
+func (f *Filter) selectsSymbol(name string) bool {
+	return f.Kernels == nil || f.Kernels.MatchString(name) || f.Kernels.MatchString(symbol.Demangle(name))
+}
+
+func checkPresent(what string, wanted, actual []int32) error {
+	for _, number := range wanted {
+		if !slices.Contains(actual, number) {
+			return fmt.Errorf("the trace has no %s %d; it has %s", what, number, some(actual))
+		}
+	}
+	return nil
+}
+
 // checkFilter refuses a filter that names something which the trace lacks, as an empty report would mislead.
 func (s *summary) checkFilter() error {
 	var pids, devices []int32
@@ -139,15 +153,8 @@ func (s *summary) checkFilter() error {
 			devices = append(devices, d.Index)
 		}
 	}
-	for _, c := range []struct {
-		what           string
-		wanted, actual []int32
-	}{{"process", s.filter.PIDs, pids}, {"device", s.filter.Devices, devices}} {
-		for _, wanted := range c.wanted {
-			if !slices.Contains(c.actual, wanted) {
-				return fmt.Errorf("the trace has no %s %d; it has %s", c.what, wanted, some(c.actual))
-			}
-		}
+	if err := cmp.Or(checkPresent("process", s.filter.PIDs, pids), checkPresent("device", s.filter.Devices, devices)); err != nil {
+		return err
 	}
 	if s.filter.Range != "" && !s.foundRange {
 		var names []string

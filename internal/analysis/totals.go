@@ -108,10 +108,14 @@ func (s *summary) countKernels(src *source, segment int, batch []trace.Kernel) {
 	}
 }
 
+func (s *summary) selectsCopy(src *source, c *trace.Copy) bool {
+	return s.filter.Kernels == nil && *src.devices.at(c.Device) != nil && src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start)
+}
+
 func (s *summary) countCopies(src *source, _ int, batch []trace.Copy) {
 	for i := range batch {
 		c := &batch[i]
-		if s.filter.Kernels != nil || *src.devices.at(c.Device) == nil || !src.selects(c.Process, c.Scope) || !s.inWindow(src, c.Start) {
+		if !s.selectsCopy(src, c) {
 			continue
 		}
 		totals, scope := get(s.copies, nameOfCopy(c)), *src.scopes.at(c.Scope)
@@ -123,9 +127,13 @@ func (s *summary) countCopies(src *source, _ int, batch []trace.Copy) {
 	}
 }
 
+func (s *summary) selectsCall(src *source, c *trace.Call) bool {
+	return src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start)
+}
+
 func (s *summary) countCalls(src *source, _ int, batch []trace.Call) {
 	for i := range batch {
-		if c := &batch[i]; !s.filtered || src.selects(c.Process, c.Scope) && s.inWindow(src, c.Start) {
+		if c := &batch[i]; !s.filtered || s.selectsCall(src, c) {
 			totals := *src.apis.at(c.API)
 			totals.add(c.Duration)
 			if c.Result != 0 {

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +47,7 @@ func diffCommand() *cobra.Command {
 			}
 		}
 		diff, err := analysis.Compare(traces[0], traces[1], analysis.DiffOptions{
-			Filter: filter, SameWork: *sameWork, Nvdisasm: func() string { return cmp.Or(*nvdisasm, cuda.Search{Getenv: os.Getenv}.Program("nvdisasm")) },
+			Filter: filter, SameWork: *sameWork, Nvdisasm: cuda.Nvdisasm(*nvdisasm),
 		})
 		if err != nil {
 			return err

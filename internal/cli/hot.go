@@ -2,10 +2,8 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"strings"
 
@@ -65,7 +63,7 @@ func hotCommand() *cobra.Command {
 			shown = spots[:min(top, len(spots))]
 		}
 		if *format == output.Table || unit == "instruction" {
-			if err := profile.Disassemble(func() string { return cmp.Or(*nvdisasm, cuda.Search{Getenv: os.Getenv}.Program("nvdisasm")) }, shown); err != nil {
+			if err := profile.Disassemble(cuda.Nvdisasm(*nvdisasm), shown); err != nil {
 				warn(cmd, "instructions are shown without their text: %v", err)
 			}
 		}
@@ -117,11 +115,4 @@ func printHot(w *bufio.Writer, dir string, p *analysis.Profile, unit string, spo
 		printLine(w, "Code without source lines is ranked by instruction. For your own, compile with -lineinfo.")
 	}
 	return w.Flush()
-}
-
-func clip(text string, width int) string {
-	if runes := []rune(text); len(runes) > width {
-		return string(runes[:width-1]) + "…"
-	}
-	return text
 }

@@ -77,11 +77,8 @@ func (v reportView) print(out io.Writer, r *analysis.Report) error {
 
 func (v reportView) printHeading(w *bufio.Writer, r *analysis.Report) {
 	line := func(format string, args ...any) { printLine(w, format, args...) }
-	command := []rune(strings.Join(r.Command, " "))
-	if len(command) > 100 {
-		command = append(command[:99], '…')
-	}
-	line("%s: %s, %s, of %s", v.dir, output.Duration(r.Duration), plural(len(r.Processes), "process", "processes"), string(command))
+	command := clip(strings.Join(r.Command, " "), 100)
+	line("%s: %s, %s, of %s", v.dir, output.Duration(r.Duration), plural(len(r.Processes), "process", "processes"), command)
 	for _, problem := range r.Problems {
 		line("INCOMPLETE: %s", problem)
 	}
@@ -187,4 +184,11 @@ func plural[N int | int64](n N, one, many string) string {
 		return "1 " + one
 	}
 	return output.Count(n) + " " + many
+}
+
+func clip(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
 }

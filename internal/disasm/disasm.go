@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"sync"
@@ -55,14 +54,8 @@ type Job struct {
 
 // New starts a job that prints to w.
 func New(scan *binscan.Scan, w io.Writer, options Options) *Job {
-	j := &Job{options: options, scan: scan, w: w}
+	j := &Job{options: options, scan: scan, w: w, nvdisasm: cuda.Nvdisasm(options.Nvdisasm)}
 	j.sources.Mappings, j.traced.Mappings, j.traced.MappedOnly = options.Mappings, options.Mappings, true
-	j.nvdisasm = sync.OnceValue(func() string {
-		if options.Nvdisasm != "" {
-			return options.Nvdisasm
-		}
-		return cuda.Search{Getenv: os.Getenv}.Program("nvdisasm")
-	})
 	if options.Format == output.CSV && !options.Graph && !options.Summary {
 		output.WriteCSV[listing.Row](w, nil) // the next write fails too
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // The major versions of CUPTI whose records the agent knows.
@@ -97,6 +98,16 @@ func (s Search) folders() []string {
 		addWheels(pythonSites(prefix))
 	}
 	return folders
+}
+
+// Nvdisasm gives the path that the user named, or else searches once, when it is first asked.
+func Nvdisasm(named string) func() string {
+	return sync.OnceValue(func() string {
+		if named != "" {
+			return named
+		}
+		return Search{Getenv: os.Getenv}.Program("nvdisasm")
+	})
 }
 
 // Program finds one of the toolkit's programs on PATH, in a CUDA install or in Triton's package, or returns "".
