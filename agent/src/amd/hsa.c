@@ -211,16 +211,27 @@ void wg_take_hsa(void *offer) {
 // From release 5.3 the runtime finds a preloaded tool by this symbol, with no help from HSA_TOOLS_LIB.
 WG_EXPORT const uint32_t HSA_AMD_TOOL_PRIORITY = 0;
 
-// The name is a common one, so a call that is not the runtime's goes on, with all its registers, to the
-// function that it meant. There is no OnUnload: some releases never call it.
+// These names are common ones, so a call that is not the runtime's goes on, with all its registers, to the
+// function that it meant.
+static void *meant_by(void *caller, const char *name) {
+    Dl_info library;
+    bool from_runtime = dladdr(caller, &library) && strstr(library.dli_fname, "libhsa-runtime64");
+    return from_runtime ? NULL : wg_linked_symbol("(none)", name, caller);
+}
+
 WG_EXPORT bool OnLoad(void *table, long b, long c, long d, long e, long f, double g, double h, double i, double j) {
-    Dl_info caller;
-    bool from_runtime = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libhsa-runtime64");
-    __typeof__(OnLoad) *meant = from_runtime ? NULL : wg_linked_symbol("(none)", __func__, __builtin_return_address(0));
+    __typeof__(OnLoad) *meant = meant_by(__builtin_return_address(0), __func__);
     if (meant)
         __attribute__((musttail)) return meant(table, b, c, d, e, f, g, h, i, j);
     wg_take_hsa(table);
     return true;
+}
+
+// Some releases never call this, so shutting down and exiting each collect by themselves.
+WG_EXPORT void OnUnload(long a, long b, long c, long d, long e, long f, double g, double h, double i, double j) {
+    __typeof__(OnUnload) *meant = meant_by(__builtin_return_address(0), __func__);
+    if (meant)
+        __attribute__((musttail)) return meant(a, b, c, d, e, f, g, h, i, j);
 }
 
 // The runtime does not survive a fork.

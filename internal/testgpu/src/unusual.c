@@ -10,8 +10,10 @@
 
 #ifdef PLUGIN
 double OnLoad(int number, double factor) { return number * factor; }
+int OnUnload(int number) { return number + 1; }
 #else
 double OnLoad(int, double);
+int OnUnload(int);
 
 __attribute__((constructor)) static void before_main(int argc, char **argv) {
     int status;
@@ -36,6 +38,6 @@ int main(int argc, char **argv) {
             dlclose(roctx);
         }
     }
-    printf("main ran with %.1f\n", OnLoad(3, 1.5));
+    printf("main ran with %.1f\n", OnLoad(OnUnload(2), 1.5));
 }
 #endif
